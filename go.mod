@@ -1,0 +1,3 @@
+module github.com/cputune/cputune
+
+go 1.26.0
