@@ -1,0 +1,37 @@
+// Package daemon wires the strategy, the node and the runtime together, and
+// runs them.
+package daemon
+
+import (
+	"io"
+	"net"
+)
+
+// Config is the options of `cputune run`.
+type Config struct {
+	Strategy       string
+	NRISocket      string
+	RunDir         string
+	StateDir       string
+	NodeName       string
+	NodeLabels     string // "key=value,..."
+	MetricsAddress string // empty for none
+	Kubeconfig     string
+
+	Version string
+	Log     io.Writer
+	// Inherited is the connection of a runtime that launched the plugin. It is
+	// used first, and NRISocket once it has dropped.
+	Inherited net.Conn
+}
+
+// Defaults returns the options when none is given.
+func Defaults() Config {
+	return Config{
+		Strategy:       "/etc/cputune/strategy.yaml",
+		NRISocket:      "/var/run/nri/nri.sock",
+		RunDir:         "/run/cputune",
+		StateDir:       "/var/lib/cputune",
+		MetricsAddress: "127.0.0.1:9877",
+	}
+}

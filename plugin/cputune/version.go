@@ -1,0 +1,25 @@
+package main
+
+import (
+	"fmt"
+	"runtime"
+
+	"github.com/spf13/cobra"
+)
+
+// version is set by the linker.
+var version = "devel"
+
+func versionCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs}
+	out := outputFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		platform := runtime.GOOS + "/" + runtime.GOARCH
+		if out.json() {
+			return printJSON(cmd.OutOrStdout(), map[string]string{"version": version, "go": runtime.Version(), "platform": platform})
+		}
+		_, err := fmt.Fprintf(cmd.OutOrStdout(), "cputune %s (%s, %s)\n", version, runtime.Version(), platform)
+		return err
+	}
+	return cmd
+}
