@@ -36,6 +36,8 @@ type Status struct {
 	Batch     *Batch    `json:"batch,omitempty"`
 	Counters  Counters  `json:"counters"`
 	Pods      []Pod     `json:"pods"`
+	// SampleSeconds is how long Level.Recent counted for.
+	SampleSeconds float64 `json:"sampleSeconds,omitempty"`
 }
 
 // Strategy is the strategy in force.
@@ -153,6 +155,7 @@ type Level struct {
 	Proposed *Values         `json:"proposed,omitempty"`
 	Kernel   *Values         `json:"kernel,omitempty"` // nil while there is no cgroup
 	Stat     *Stat           `json:"stat,omitempty"`
+	Recent   *Stat           `json:"recent,omitempty"` // over the sample that a command took
 	Notes    []strategy.Note `json:"notes,omitempty"`
 }
 
@@ -190,8 +193,14 @@ type Elastic struct {
 	CreditLeft    float64 `json:"creditLeft"` // negative in debt
 	StartupLeft   float64 `json:"startupLeft,omitempty"`
 	SecondsAtPeak float64 `json:"secondsAtCeiling"` // how long a full bank lasts there
-	AtBase        string  `json:"atBase,omitempty"` // why: "credit" or "busy"
+	AtBase        string  `json:"atBase,omitempty"` // why, if it is
 }
+
+// The values of Elastic.AtBase.
+const (
+	AtBaseCredit = "credit"
+	AtBaseBusy   = "busy"
+)
 
 // Change is a write to a cgroup.
 type Change struct {

@@ -1,0 +1,32 @@
+package report
+
+// Limited reports whether there is a quota.
+func (v Values) Limited() bool { return v.Quota > 0 && v.Period > 0 }
+
+// Since returns what was counted after before. Counters that went backwards
+// belong to a cgroup that was made anew.
+func (s Stat) Since(before Stat) Stat {
+	since := func(now, then uint64) uint64 {
+		if now < then {
+			return now
+		}
+		return now - then
+	}
+	return s.combine(before, since)
+}
+
+// Plus returns the sum of the counters.
+func (s Stat) Plus(t Stat) Stat {
+	return s.combine(t, func(a, b uint64) uint64 { return a + b })
+}
+
+func (s Stat) combine(t Stat, op func(a, b uint64) uint64) Stat {
+	return Stat{
+		Periods:       op(s.Periods, t.Periods),
+		Throttled:     op(s.Throttled, t.Throttled),
+		ThrottledTime: op(s.ThrottledTime, t.ThrottledTime),
+		Bursts:        op(s.Bursts, t.Bursts),
+		BurstTime:     op(s.BurstTime, t.BurstTime),
+		Usage:         op(s.Usage, t.Usage),
+	}
+}
