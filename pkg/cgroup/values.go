@@ -1,0 +1,162 @@
+// Package cgroup reads and writes the CPU settings of cgroups, on v1 and v2.
+// Writes are ordered so that the kernel accepts every step, and a value that is
+// already there is not written: each write refills the group's runtime.
+package cgroup
+
+import (
+	"math/bits"
+	"strconv"
+
+	"github.com/cputune/cputune/pkg/cpuset"
+)
+
+// Bounds of the kernel's CFS bandwidth control, in µs.
+const (
+	Unlimited     = -1
+	MinQuota      = 1000
+	DefaultPeriod = 100_000
+	// MaxQuota leaves room for as much burst: their sum must stay below 2^44.
+	MaxQuota = 1<<43 - 1
+)
+
+// Bandwidth is a CFS quota and its period, in µs.
+type Bandwidth struct {
+	Quota  int64 `json:"quota"`
+	Period int64 `json:"period"`
+}
+
+// Limited reports whether there is a quota.
+func (b Bandwidth) Limited() bool { return b.Quota > 0 }
+
+// CPUs returns a limited bandwidth as a number of CPUs.
+func (b Bandwidth) CPUs() float64 { return float64(b.Quota) / float64(b.Period) }
+
+// Same reports whether both allow the same. Without a quota, the period has no effect.
+func (b Bandwidth) Same(o Bandwidth) bool { return b == o || !b.Limited() && !o.Limited() }
+
+// Exceeds reports whether b allows more CPU than o.
+func (b Bandwidth) Exceeds(o Bandwidth) bool {
+	if !b.Limited() || !o.Limited() {
+		return o.Limited()
+	}
+	return b.Up(o.Period).Quota > o.Quota
+}
+
+// Up rescales a limited bandwidth to another period, rounding up.
+func (b Bandwidth) Up(period int64) Bandwidth { return b.rescale(period, b.Period-1) }
+
+// Down rescales a limited bandwidth to another period, rounding down.
+func (b Bandwidth) Down(period int64) Bandwidth { return b.rescale(period, 0) }
+
+func (b Bandwidth) rescale(period, round int64) Bandwidth {
+	hi, lo := bits.Mul64(uint64(min(b.Quota, MaxQuota)), uint64(period))
+	lo, carry := bits.Add64(lo, uint64(round), 0)
+	quota, _ := bits.Div64(hi+carry, lo, uint64(b.Period))
+	return Bandwidth{int64(min(quota, MaxQuota)), period}
+}
+
+// AtMost lowers b to limit. It keeps its own period, unless the quota would
+// then be less than the kernel takes.
+func (b Bandwidth) AtMost(limit Bandwidth) Bandwidth {
+	if !b.Exceeds(limit) {
+		return b
+	}
+	if lowered := limit.Down(b.Period); lowered.Quota >= MinQuota {
+		return lowered
+	}
+	return limit
+}
+
+// Rounded returns what systemd makes of a quota: it is passed as a whole
+// percentage of a CPU, rounded up.
+func (b Bandwidth) Rounded() Bandwidth {
+	if !b.Limited() {
+		return b
+	}
+	return b.Up(100).Down(b.Period)
+}
+
+// Values are a cgroup's CPU settings.
+type Values struct {
+	Bandwidth
+	Burst int64      `json:"burst,omitempty"`
+	CPUs  cpuset.Set `json:"cpus,omitzero"`
+	Mems  cpuset.Set `json:"mems,omitzero"`
+}
+
+// Fields is a set of the parts of Values. The numbers are stored.
+type Fields uint8
+
+// Quota stands for quota and period, which always go together.
+const (
+	Quota Fields = 1 << iota
+	Burst
+	CPUs
+	Mems
+
+	AllFields = Quota | Burst | CPUs | Mems
+)
+
+// Has reports whether f holds any of the given fields.
+func (f Fields) Has(some Fields) bool { return f&some != 0 }
+
+// Each yields the fields one by one.
+func (f Fields) Each(yield func(Fields) bool) {
+	for one := Quota; one <= Mems; one <<= 1 {
+		if f.Has(one) && !yield(one) {
+			return
+		}
+	}
+}
+
+// Differs returns the fields in which v and o differ.
+func (v Values) Differs(o Values) Fields {
+	var f Fields
+	if !v.Same(o.Bandwidth) {
+		f |= Quota
+	}
+	if v.Burst != o.Burst {
+		f |= Burst
+	}
+	if v.CPUs != o.CPUs {
+		f |= CPUs
+	}
+	if v.Mems != o.Mems {
+		f |= Mems
+	}
+	return f
+}
+
+// With returns v with the given fields taken from o.
+func (v Values) With(f Fields, o Values) Values {
+	if f.Has(Quota) {
+		v.Bandwidth = o.Bandwidth
+	}
+	if f.Has(Burst) {
+		v.Burst = o.Burst
+	}
+	if f.Has(CPUs) {
+		v.CPUs = o.CPUs
+	}
+	if f.Has(Mems) {
+		v.Mems = o.Mems
+	}
+	return v
+}
+
+// Text returns one field as logs show it.
+func (v Values) Text(f Fields) string {
+	switch {
+	case f == Burst:
+		return strconv.FormatInt(v.Burst, 10)
+	case f == CPUs:
+		return v.CPUs.String()
+	case f == Mems:
+		return v.Mems.String()
+	case !v.Limited():
+		return "unlimited"
+	case v.Period == DefaultPeriod:
+		return strconv.FormatInt(v.Quota, 10)
+	}
+	return strconv.FormatInt(v.Quota, 10) + "/" + strconv.FormatInt(v.Period, 10)
+}
