@@ -151,9 +151,9 @@ type Stat struct {
 type Level struct {
 	Cgroup   string          `json:"cgroup,omitempty"`
 	Original Values          `json:"original"`
-	Wanted   Values          `json:"wanted"` // the original, where the strategy sets nothing
-	Proposed *Values         `json:"proposed,omitempty"`
-	Kernel   *Values         `json:"kernel,omitempty"` // nil while there is no cgroup
+	Wanted   Values          `json:"wanted"`             // the original, where the strategy sets nothing
+	Proposed *Values         `json:"proposed,omitempty"` // like Wanted, with any bank full
+	Kernel   *Values         `json:"kernel,omitempty"`   // nil while there is no cgroup
 	Stat     *Stat           `json:"stat,omitempty"`
 	Recent   *Stat           `json:"recent,omitempty"` // over the sample that a command took
 	Notes    []strategy.Note `json:"notes,omitempty"`
@@ -174,15 +174,16 @@ type Container struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
 	Level
-	BaseQuota       int64             `json:"baseQuota"`
-	Sources         []strategy.Source `json:"sources,omitempty"`
-	ProposedSources []strategy.Source `json:"proposedSources,omitempty"`
-	ProposedNotes   []strategy.Note   `json:"proposedNotes,omitempty"`
-	ProposedElastic *Elastic          `json:"proposedElastic,omitempty"`
-	Elastic         *Elastic          `json:"elastic,omitempty"`
-	Exclusive       bool              `json:"exclusive,omitempty"`
-	Sharing         []string          `json:"sharing,omitempty"` // who else may run on its exclusive CPUs
-	Batch           bool              `json:"batch,omitempty"`
+	BaseQuota         int64             `json:"baseQuota"`
+	Sources           []strategy.Source `json:"sources,omitempty"`
+	ProposedBaseQuota int64             `json:"proposedBaseQuota,omitempty"`
+	ProposedSources   []strategy.Source `json:"proposedSources,omitempty"`
+	ProposedNotes     []strategy.Note   `json:"proposedNotes,omitempty"`
+	ProposedElastic   *Elastic          `json:"proposedElastic,omitempty"`
+	Elastic           *Elastic          `json:"elastic,omitempty"`
+	Exclusive         bool              `json:"exclusive,omitempty"`
+	Sharing           []string          `json:"sharing,omitempty"` // who else may run on its exclusive CPUs
+	Batch             bool              `json:"batch,omitempty"`
 }
 
 // Elastic is a container's elastic quota. Credit is in seconds of base quota.
