@@ -30,3 +30,42 @@ func (s Stat) combine(t Stat, op func(a, b uint64) uint64) Stat {
 		Usage:         op(s.Usage, t.Usage),
 	}
 }
+
+// Measure sets Recent on every cgroup that an earlier status also has.
+func (s *Status) Measure(earlier *Status) {
+	before := map[string]Stat{}
+	for l := range earlier.counted {
+		before[l.Cgroup] = *l.Stat
+	}
+	for l := range s.counted {
+		if stat, ok := before[l.Cgroup]; ok {
+			l.Recent = new(l.Stat.Since(stat))
+		}
+	}
+	s.SampleSeconds = s.Time.Sub(earlier.Time).Seconds()
+}
+
+// counted yields the cgroups that have counters.
+func (s *Status) counted(yield func(*Level) bool) {
+	for i := range s.Pods {
+		if l := &s.Pods[i].Level; l.Stat != nil && !yield(l) {
+			return
+		}
+	}
+	for _, c := range s.containers {
+		if c.Stat != nil && !yield(&c.Level) {
+			return
+		}
+	}
+}
+
+func (s *Status) containers(yield func(*Pod, *Container) bool) {
+	for i := range s.Pods {
+		pod := &s.Pods[i]
+		for j := range pod.Containers {
+			if !yield(pod, &pod.Containers[j]) {
+				return
+			}
+		}
+	}
+}

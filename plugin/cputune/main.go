@@ -32,6 +32,8 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
+		statusCommand(),
+		explainCommand(),
 		versionCommand(),
 	)
 	return root
