@@ -2,6 +2,21 @@ module github.com/cputune/cputune/test
 
 go 1.26.0
 
-require golang.org/x/crypto v0.62.0
+require (
+	github.com/containerd/nri v0.12.5
+	github.com/sirupsen/logrus v1.9.4
+	golang.org/x/crypto v0.62.0
+	google.golang.org/protobuf v1.36.12-0.20260120151049-f2248ac996af
+)
 
-require golang.org/x/sys v0.51.0 // indirect
+require (
+	github.com/containerd/log v0.1.0 // indirect
+	github.com/containerd/ttrpc v1.2.7 // indirect
+	github.com/knqyf263/go-plugin v0.9.0 // indirect
+	github.com/opencontainers/runtime-spec v1.3.0 // indirect
+	github.com/tetratelabs/wazero v1.11.0 // indirect
+	go.yaml.in/yaml/v3 v3.0.5 // indirect
+	golang.org/x/sys v0.51.0 // indirect
+	google.golang.org/genproto/googleapis/rpc v0.0.0-20240528184218-531527333157 // indirect
+	google.golang.org/grpc v1.65.1 // indirect
+)
