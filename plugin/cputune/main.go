@@ -34,6 +34,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(
 		statusCommand(),
 		explainCommand(),
+		reserveCommand(),
 		versionCommand(),
 	)
 	return root
