@@ -4,9 +4,13 @@ go 1.26.0
 
 require (
 	github.com/containerd/nri v0.12.5
+	github.com/cputune/cputune v0.0.0-00010101000000-000000000000
 	github.com/sirupsen/logrus v1.9.4
 	golang.org/x/crypto v0.62.0
+	golang.org/x/sys v0.51.0
+	google.golang.org/grpc v1.83.2
 	google.golang.org/protobuf v1.36.12-0.20260120151049-f2248ac996af
+	k8s.io/cri-api v0.37.0
 )
 
 require (
@@ -16,7 +20,9 @@ require (
 	github.com/opencontainers/runtime-spec v1.3.0 // indirect
 	github.com/tetratelabs/wazero v1.11.0 // indirect
 	go.yaml.in/yaml/v3 v3.0.5 // indirect
-	golang.org/x/sys v0.51.0 // indirect
-	google.golang.org/genproto/googleapis/rpc v0.0.0-20240528184218-531527333157 // indirect
-	google.golang.org/grpc v1.65.1 // indirect
+	golang.org/x/net v0.65.0 // indirect
+	golang.org/x/text v0.45.0 // indirect
+	google.golang.org/genproto/googleapis/rpc v0.0.0-20260526163538-3dc84a4a5aaa // indirect
 )
+
+replace github.com/cputune/cputune => ../
