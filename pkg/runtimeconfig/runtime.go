@@ -3,7 +3,6 @@
 package runtimeconfig
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,8 +18,8 @@ const (
 	RKE2       = "rke2"
 )
 
-// ErrNotFound means that the node has none of the runtimes.
-var ErrNotFound = errors.New("found no containerd, CRI-O, k3s or RKE2")
+// NotFound says that Find returned nil.
+const NotFound = "found no containerd, CRI-O, k3s or RKE2"
 
 // Runtime is a container runtime as it is installed.
 type Runtime struct {
@@ -63,9 +62,9 @@ func known() []Runtime {
 // Names returns the names that Find takes.
 func Names() []string { return []string{Containerd, CRIO, K3s, RKE2} }
 
-// Find returns the named runtime, or with no name the one that the node has. If
-// it has several, one that is running wins. A config replaces the usual main file.
-func Find(root rootfs.Root, name, config string) (*Runtime, error) {
+// Find returns the named runtime, or with no name the one that the node has, if any.
+// If it has several, one that is running wins. A config replaces the usual main file.
+func Find(root rootfs.Root, name, config string) *Runtime {
 	found := slices.DeleteFunc(known(), func(r Runtime) bool {
 		if name != "" {
 			return r.Name != name
@@ -73,7 +72,7 @@ func Find(root rootfs.Root, name, config string) (*Runtime, error) {
 		return !root.Exists(r.Config) && !slices.ContainsFunc(r.programs, root.Exists)
 	})
 	if len(found) == 0 {
-		return nil, ErrNotFound
+		return nil
 	}
 	r := &found[max(0, slices.IndexFunc(found, func(r Runtime) bool { return root.Exists(r.socket) }))]
 	r.root = root
@@ -81,7 +80,17 @@ func Find(root rootfs.Root, name, config string) (*Runtime, error) {
 	if config != "" {
 		r.Config = config
 	}
-	return r, nil
+	return r
+}
+
+// Reported returns the name and version in what a runtime calls itself over NRI.
+// The result has no files.
+func Reported(text string) *Runtime {
+	r := &Runtime{Name: Containerd, Version: parseVersion(text)}
+	if strings.Contains(strings.ToLower(text), "cri-o") {
+		r.Name = CRIO
+	}
+	return r
 }
 
 func (r *Runtime) rancher() bool { return r.Name == K3s || r.Name == RKE2 }

@@ -8,10 +8,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-)
 
-// PluginDir is where every runtime looks for plugins unless told otherwise.
-const PluginDir = "/opt/nri/plugins"
+	"github.com/containerd/nri/pkg/api"
+)
 
 const (
 	containerdNRI = "io.containerd.nri.v1.nri"
@@ -38,6 +37,11 @@ type Settings struct {
 // Obstacle is a deliberate setting that keeps plugins out even with NRI on.
 type Obstacle struct{ Problem, Remedy string }
 
+// Defaults returns the places that every runtime uses unless told otherwise.
+func Defaults() *Settings {
+	return &Settings{Socket: api.DefaultSocketPath, PluginDir: "/opt/nri/plugins"}
+}
+
 // Settings reads the runtime's files.
 func (r *Runtime) Settings() (*Settings, error) { return r.settingsWith(Edit{}) }
 
@@ -47,7 +51,8 @@ func (r *Runtime) settingsWith(edit Edit) (*Settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Settings{Socket: "/var/run/nri/nri.sock", PluginDir: PluginDir, files: files}
+	s := Defaults()
+	s.files = files
 	if r.Name == CRIO {
 		s.readCRIO(r.Version)
 	} else {

@@ -96,7 +96,9 @@ func (s setting) apply(text string) string {
 	}
 	start := strings.LastIndex(text[:header], "\n") + 1
 	indent := text[start : start+strings.Index(text[start:], "[")]
-	text = endLine(text)
+	if !strings.Contains(text[header:], "\n") {
+		text = endLine(text)
+	}
 	end := header + strings.Index(text[header:], "\n") + 1
 	return text[:end] + indent + s.line() + newline(text) + text[end:]
 }

@@ -37,17 +37,15 @@ func ProgramVersion(root rootfs.Root, programs []string) Version {
 	if i < 0 {
 		return Version{}
 	}
-	// The last link stays: k3s is one binary that goes by the name it is called by.
-	path, err := root.Entry(programs[i])
-	if !root.Live() {
-		path, err = root.Resolve(programs[i])
-	}
+	path, err := root.Resolve(programs[i])
 	if err != nil {
 		return Version{}
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()
-	out, _ := exec.CommandContext(ctx, path, "--version").Output() // one that fails has an unknown version
+	cmd := exec.CommandContext(ctx, path, "--version")
+	cmd.Args[0] = programs[i] // k3s is one binary that goes by the name it is called by
+	out, _ := cmd.Output()    // one that fails has an unknown version
 	return parseVersion(string(out))
 }
 
