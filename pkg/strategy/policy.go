@@ -8,7 +8,12 @@ import (
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/cputune/cputune/pkg/cpuset"
+	"github.com/cputune/cputune/pkg/strategy/syntax"
 )
+
+// Problems is the error of Compile: every mistake, with its file, line, field
+// and remedy.
+type Problems = syntax.Problems
 
 // File is one strategy file as it was read.
 type File struct {
@@ -37,6 +42,12 @@ type Policy struct {
 	Node  NodeSettings
 	Pools map[string]Pool
 	Batch BatchSettings
+
+	active        bool // some document counts
+	protected     []protection
+	normalization setting[syntax.Ratio]
+	rules         []*rule
+	sections      []string // what Describe says of node, pools and batch
 }
 
 // Percent is a percentage: 80 is 80%.
@@ -178,6 +189,17 @@ type Settings struct {
 	BatchRequestMillis int64
 	Sources            []Source // a field at most once
 	Notes              []Note
+
+	quota, askedQuota *syntax.Quota // the rule's, and an annotation's
+	period            syntax.Duration
+	burst             *syntax.Burst
+	elastic           *syntax.Elastic
+	normalization     syntax.Ratio
+	maxQuota          syntax.Percent // set once an annotation moves the quota or the ceiling
+	batchLimitMillis  int64
+	threadHints       bool
+	// quotaStays says that the quota is from the cpuset's rule or a later one.
+	quotaStays bool
 }
 
 // Facts is what a decision needs to know of the container and its node.
@@ -195,7 +217,7 @@ type Facts struct {
 }
 
 // UnlimitedCredit is `credit: unlimited`.
-const UnlimitedCredit time.Duration = -1
+const UnlimitedCredit = time.Duration(syntax.UnlimitedCredit)
 
 // Elastic is a container's elastic quota.
 type Elastic struct {

@@ -32,6 +32,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
+		validateCommand(),
 		statusCommand(),
 		explainCommand(),
 		reserveCommand(),

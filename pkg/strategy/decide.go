@@ -1,0 +1,221 @@
+package strategy
+
+import (
+	"cmp"
+	"fmt"
+	"math/bits"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	specs "github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/cputune/cputune/pkg/strategy/syntax"
+)
+
+// The kernel's bounds, in µs (tg_set_cfs_bandwidth in kernel/sched/core.c).
+const (
+	minQuota      = 1000
+	maxQuota      = 1<<44 - 1 // of quota and burst together
+	minPeriod     = 1000
+	maxPeriod     = 1_000_000
+	defaultPeriod = 100_000
+
+	// noQuota is above every quota, so that min picks the tighter of two.
+	noQuota = maxQuota + 1
+)
+
+// scale returns quota × by / over, rounded down and at most maxQuota. No quota stays none.
+func scale(quota, by, over int64) int64 { return scaleRounding(quota, by, over, 0) }
+
+func scaleUp(quota, by, over int64) int64 { return scaleRounding(quota, by, over, over-1) }
+
+func scaleRounding(quota, by, over, add int64) int64 {
+	if quota == noQuota {
+		return noQuota
+	}
+	high, low := bits.Mul64(uint64(quota), uint64(by))
+	low, carry := bits.Add64(low, uint64(add), 0)
+	if high += carry; high >= uint64(over) {
+		return maxQuota
+	}
+	scaled, _ := bits.Div64(high, low, uint64(over))
+	return int64(min(scaled, maxQuota))
+}
+
+func share(quota int64, p syntax.Percent) int64 { return scale(quota, int64(p), int64(syntax.Whole)) }
+
+// bandwidth returns the quota and period that a spec asks for.
+func bandwidth(cpu specs.LinuxCPU) (quota, period int64) {
+	quota, period = noQuota, defaultPeriod
+	if cpu.Quota != nil && *cpu.Quota > 0 {
+		quota = min(*cpu.Quota, maxQuota)
+	}
+	if cpu.Period != nil && *cpu.Period > 0 {
+		period = int64(min(max(*cpu.Period, minPeriod), maxPeriod))
+	}
+	return quota, period
+}
+
+// limit is the container's own limit: the original, or a lower batch-cpu limit.
+func (s *Settings) limit(original, period int64) int64 {
+	if s.batchLimitMillis > 0 {
+		return min(original, scale(s.batchLimitMillis, period, 1000))
+	}
+	return original
+}
+
+func (d *Decision) note(field Field, reason, format string, args ...any) {
+	d.Notes = append(d.Notes, Note{field, reason, fmt.Sprintf(format, args...)})
+}
+
+// Decide computes a container's values from its original: quota, then
+// normalization, then period give the base quota, to which burst and elastic
+// are relative.
+func (s Settings) Decide(f Facts) Decision {
+	var d Decision
+	if !s.Managed {
+		return d
+	}
+	original, originalPeriod := bandwidth(f.Original)
+	base, bound, lifted := s.chooseQuota(&d, f, original, originalPeriod)
+	if s.normalization > 0 {
+		base = scaleUp(base, int64(syntax.One), int64(s.normalization))
+	}
+	if base > bound {
+		base = bound
+		d.note(FieldQuota, "override_bound", "the annotation's quota is clamped to overrides.maxQuota, %s", s.maxQuota)
+	}
+	if base == noQuota {
+		if lifted {
+			d.CPU.Quota, d.CPU.Period = new(int64(-1)), new(uint64(originalPeriod))
+		}
+		if s.elastic != nil {
+			d.note(FieldElastic, "no_limit", "the container has no quota to stretch")
+		}
+		return d
+	}
+
+	period := cmp.Or(time.Duration(s.period).Microseconds(), originalPeriod)
+	base, bound = scale(base, period, originalPeriod), scale(bound, period, originalPeriod)
+	if base < minQuota {
+		d.note(FieldQuota, "quota_floor", "a quota of %dµs is raised to the kernel's minimum of 1ms", base)
+		base = minQuota
+	}
+	if base != original || period != originalPeriod {
+		d.CPU.Quota, d.CPU.Period = new(base), new(uint64(period))
+	}
+	s.decideElastic(&d, f, base, period, bound)
+	s.decideBurst(&d, f, base)
+	return d
+}
+
+// chooseQuota returns the quota before normalization, and the bound on what
+// annotations make of it, both at the original's period. lifted says that no
+// quota is the strategy's choice.
+func (s *Settings) chooseQuota(d *Decision, f Facts, original, period int64) (quota, bound int64, lifted bool) {
+	limit := s.limit(original, period)
+	resolve := func(q *syntax.Quota) int64 {
+		switch {
+		case q.Unlimited:
+			return noQuota
+		case q.Millis > 0:
+			return scale(q.Millis, period, 1000)
+		}
+		return share(limit, q.Share)
+	}
+	chosen := s.quota
+	if f.Exclusive && (chosen == nil || !s.quotaStays) {
+		chosen = &syntax.Quota{Unlimited: true}
+	}
+	// A container that came without a limit and gets one from a rule must not
+	// shed it by annotation: there the rule's amount stands in for the original.
+	imposed := original == noQuota && chosen != nil && chosen.Millis > 0
+	bound = noQuota
+	switch {
+	case s.maxQuota > 0 && imposed:
+		bound = share(resolve(chosen), s.maxQuota)
+	case s.maxQuota > 0 && (s.askedQuota != nil || chosen == nil || !chosen.Unlimited):
+		bound = share(original, s.maxQuota)
+	}
+	if s.askedQuota != nil && (!imposed || s.askedQuota.Share == 0) {
+		chosen = s.askedQuota
+	}
+	quota = limit
+	if chosen != nil {
+		quota, lifted = resolve(chosen), chosen.Unlimited
+		if quota == noQuota && !lifted {
+			d.note(FieldQuota, "no_limit", "the container has no limit to take %s of", chosen.Share)
+		}
+	}
+	if f.KubeletPinned && original == noQuota && min(quota, bound) != noQuota {
+		d.note(FieldQuota, "kubelet_pinned", "the kubelet gave the container CPUs of its own and lifted its quota, which stays lifted")
+		return noQuota, noQuota, false
+	}
+	return quota, bound, lifted
+}
+
+func (s *Settings) decideElastic(d *Decision, f Facts, base, period, bound int64) {
+	e := s.elastic
+	if e == nil {
+		return
+	}
+	ceiling := share(base, e.Ceiling.Value)
+	if ceiling > bound {
+		ceiling = bound
+		d.note(FieldElastic, "override_bound", "the ceiling is clamped to overrides.maxQuota, %s", s.maxQuota)
+	}
+	if node := scale(period, int64(f.NodeCPUs), 1); f.NodeCPUs > 0 && ceiling > node {
+		ceiling = node
+		d.note(FieldElastic, "ceiling_capped", "the ceiling is capped at the node's %d CPUs", f.NodeCPUs)
+	}
+	if ceiling > base {
+		d.Elastic = &Elastic{ceiling, time.Duration(e.Credit.Value), time.Duration(e.StartupCredit.Value)}
+	}
+}
+
+func (s *Settings) decideBurst(d *Decision, f Facts, base int64) {
+	most := min(base, maxQuota-base)
+	if d.Elastic != nil {
+		most = min(most, maxQuota-d.Elastic.Ceiling)
+	}
+	var burst uint64
+	switch {
+	case s.burst == nil:
+		// Somebody else's burst would make the kernel refuse a lower quota.
+		if f.KernelBurst && d.CPU.Quota != nil && f.Original.Burst != nil && *f.Original.Burst > uint64(most) {
+			burst = *f.Original.Burst
+			break
+		}
+		return
+	case !f.KernelBurst:
+		if *s.burst != (syntax.Burst{}) {
+			d.note(FieldBurst, "burst_unsupported", "this kernel has no CFS burst, which came with Linux 5.14; elastic works without it")
+		}
+		return
+	default:
+		burst = uint64(share(base, s.burst.Share) + time.Duration(s.burst.Time).Microseconds())
+	}
+	if burst > uint64(most) {
+		d.note(FieldBurst, "burst_clamped", "a burst of %dµs is clamped to %dµs, since the kernel refuses more than the quota; for more, use elastic", burst, most)
+		burst = uint64(most)
+	}
+	d.CPU.Burst = &burst
+}
+
+// ThreadHints returns the variables that tell Go and the JVM the container's
+// own limit, without those that env already has.
+func (s Settings) ThreadHints(original specs.LinuxCPU, env []string) []string {
+	quota, period := bandwidth(original)
+	quota = s.limit(quota, period)
+	if !s.threadHints || quota == noQuota {
+		return nil
+	}
+	cpus := strconv.FormatInt(scaleUp(quota, 1, period), 10)
+	hints := []string{"GOMAXPROCS=" + cpus, "JAVA_TOOL_OPTIONS=-XX:ActiveProcessorCount=" + cpus}
+	return slices.DeleteFunc(hints, func(hint string) bool {
+		key := hint[:strings.IndexByte(hint, '=')+1]
+		return slices.ContainsFunc(env, func(variable string) bool { return strings.HasPrefix(variable, key) })
+	})
+}

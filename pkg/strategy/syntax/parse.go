@@ -1,0 +1,94 @@
+package syntax
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// The limits of one file.
+const (
+	MaxFileSize = 1 << 20
+	MaxRules    = 10_000 // in all files together, too
+	MaxAliases  = 10_000
+	MaxProblems = 100
+	// maxExpanded bounds the keys and values that aliases can make of a file.
+	maxExpanded = 2 * MaxFileSize
+)
+
+// Parse decodes the documents of a file, leaving out empty ones. With problems,
+// the documents hold whatever could be read.
+func Parse(file string, content []byte) ([]At[Document], Problems) {
+	return parse[Document](file, content)
+}
+
+// ParseFields decodes the text of a pod's annotation.
+func ParseFields(text string) (Fields, Problems) {
+	docs, problems := parse[Fields]("", []byte(text))
+	switch {
+	case problems != nil:
+		return Fields{}, problems
+	case len(docs) != 1:
+		return Fields{}, Problems{{Text: "is not one set of fields", Remedy: "write it like {quota: 150%, burst: 100%}"}}
+	}
+	return docs[0].Value, nil
+}
+
+func parse[T any](file string, content []byte) ([]At[T], Problems) {
+	d := decoder{file: file, keys: map[reflect.Type][]Key{}}
+	if len(content) > MaxFileSize {
+		d.stop(0, fmt.Sprintf("is larger than %d MiB", MaxFileSize>>20), "split it into drop-ins")
+		return nil, d.problems
+	}
+	var docs []At[T]
+	for loader := yaml.NewDecoder(bytes.NewReader(content)); !d.stopped; {
+		var root yaml.Node
+		if err := loader.Decode(&root); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return docs, append(d.problems, notYAML(file, content, err))
+		}
+		if len(root.Content) == 0 || isNull(root.Content[0]) {
+			continue
+		}
+		var doc At[T]
+		d.value(root.Content[0], root.Content[0].Line, reflect.ValueOf(&doc).Elem(), `use:"keys and values, as in \"key: value\""`)
+		docs = append(docs, doc)
+	}
+	return docs, d.problems
+}
+
+// notYAML adds the likely cause to the parser's account of a syntax error.
+func notYAML(file string, content []byte, err error) Problem {
+	p := Problem{File: file, Text: "is not YAML: " + err.Error(), Remedy: "check the indentation, brackets and quotes here and just above"}
+	load, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		return p
+	}
+	p.Line, p.Text = load.Mark.Line, fmt.Sprintf("is not YAML: %.200s", load.Message)
+	if from := load.ContextMark.Line; from > 0 && from != p.Line {
+		p.Text += fmt.Sprintf(" (%s from line %d)", load.ContextMsg, from)
+	}
+	line, number := "", 0
+	for text := range bytes.Lines(content) {
+		if number++; number == p.Line {
+			line = string(text)
+		}
+	}
+	switch indent := line[:len(line)-len(strings.TrimLeft(line, " \t\u00a0"))]; {
+	case load.Stage == yaml.ReaderStage:
+		p.Remedy = "save it as UTF-8 text"
+	case strings.ContainsAny(indent, "\t\u00a0"):
+		p.Remedy = "indent with plain spaces, not tabs or no-break spaces"
+	case strings.Contains(load.Message, "anchor") || strings.Contains(load.ContextMsg, "alias"):
+		p.Remedy = `put quotes around a pattern that starts with *, as in "*-prod"`
+	case strings.Contains(load.Message, "depth"):
+		p.Remedy = "remove the nesting: a strategy is five levels deep at most"
+	}
+	return p
+}

@@ -1,0 +1,167 @@
+package strategy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/fsnotify/fsnotify"
+)
+
+const (
+	// settle joins the steps of one save: truncate and write, or move away and create.
+	settle = 5 * time.Millisecond
+	// maxSettle keeps a file that is written without pause from hiding changes.
+	maxSettle = 100 * time.Millisecond
+	// retryWatch is the wait after the kernel refused a watch.
+	retryWatch = time.Second
+	// maxLinks is the kernel's MAXSYMLINKS.
+	maxLinks = 40
+)
+
+// Watch calls changed, from one goroutine, whenever the strategy at path, its
+// drop-ins or the `disabled` file may have changed, until ctx ends. None of them
+// needs to exist. It is watching when it returns, so read the files after it.
+func Watch(ctx context.Context, path string, changed func()) error {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return err
+	}
+	notify, err := fsnotify.NewWatcher()
+	if err != nil {
+		return fmt.Errorf("watch %s: %w", path, err)
+	}
+	w := &watcher{notify: notify, path: path}
+	if err := w.arm(); err != nil {
+		return errors.Join(err, notify.Close())
+	}
+	go w.run(ctx, changed)
+	return nil
+}
+
+type watcher struct {
+	notify *fsnotify.Watcher
+	path   string
+	route
+}
+
+// route is what decides which bytes the strategy's paths lead to. Its paths
+// have no symbolic link before their last element, as inotify reports them.
+type route struct {
+	watches map[string]bool
+	entries map[string]bool
+	dropIns string
+}
+
+func (w *watcher) run(ctx context.Context, changed func()) {
+	defer w.notify.Close()
+	var due <-chan time.Time
+	var first time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case event := <-w.notify.Events:
+			if !w.concerns(filepath.Clean(event.Name)) {
+				continue
+			}
+		case <-w.notify.Errors: // the queue overflowed, so anything may have changed
+		case <-due:
+			due, first = nil, time.Time{}
+			if w.arm() != nil {
+				due = time.After(retryWatch)
+			}
+			changed()
+			continue
+		}
+		if first.IsZero() {
+			first = time.Now()
+		}
+		if time.Since(first) < maxSettle {
+			due = time.After(settle)
+		}
+	}
+}
+
+func (r *route) concerns(path string) bool {
+	return r.entries[path] || r.watches[path] || filepath.Dir(path) == r.dropIns && isDropIn(filepath.Base(path))
+}
+
+// arm watches the present route, and goes on until the route held still meanwhile.
+func (w *watcher) arm() error {
+	for next := routeOf(w.path); ; {
+		for _, path := range w.notify.WatchList() {
+			if !next.watches[path] {
+				_ = w.notify.Remove(path) // fails if the kernel has dropped it already
+			}
+		}
+		w.route = next
+		var refused error
+		for path := range next.watches {
+			// A folder that is gone shows in the next route.
+			if err := w.notify.Add(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				refused = fmt.Errorf("watch %s: %w", path, err)
+			}
+		}
+		next = routeOf(w.path)
+		if refused != nil || maps.Equal(next.entries, w.entries) && maps.Equal(next.watches, w.watches) {
+			return refused
+		}
+	}
+}
+
+func routeOf(path string) route {
+	r := route{watches: map[string]bool{}, entries: map[string]bool{}}
+	r.follow(filepath.Dir(path))
+	r.follow(DisabledPath(path))
+	// A file that is bind-mounted changes without an event in its folder.
+	if file := r.follow(path); file != "" {
+		r.watches[file] = true
+	}
+	if r.dropIns = r.follow(dropInDir(path)); r.dropIns != "" {
+		r.watches[r.dropIns] = true
+	}
+	paths, _ := dropIns(path) // Read reports the error
+	for _, dropIn := range paths {
+		r.follow(dropIn)
+	}
+	return r
+}
+
+// follow resolves an absolute path as the kernel does. It adds every link on
+// the way, and the last entry, or the first that is missing. It returns the
+// real path, or "" if there is none.
+func (r *route) follow(path string) string {
+	dir, rest := "/", strings.Split(path, "/")
+	for links := 0; len(rest) > 0 && links <= maxLinks; {
+		entry := filepath.Join(dir, rest[0])
+		rest = rest[1:]
+		info, err := os.Lstat(entry)
+		if err == nil && info.IsDir() && len(rest) > 0 {
+			dir = entry
+			continue
+		}
+		r.watches[filepath.Dir(entry)], r.entries[entry] = true, true
+		if err != nil {
+			return ""
+		}
+		target, err := os.Readlink(entry)
+		switch {
+		case err != nil && len(rest) == 0:
+			return entry
+		case err != nil:
+			return ""
+		case filepath.IsAbs(target):
+			dir = "/"
+		}
+		rest = append(strings.Split(target, "/"), rest...)
+		links++
+	}
+	return ""
+}
