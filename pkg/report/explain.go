@@ -41,7 +41,7 @@ func explainPod(p *page, s *Status, pod *Pod) {
 		}
 		t.counters(s, &c.Level)
 		if level := throttlingLevel(pod, c); level != "" {
-			t.row("", level)
+			t.row("Held back", level)
 		}
 		if len(c.Sharing) > 0 {
 			t.rowf("Sharing", "its exclusive CPUs are also open to %s", strings.Join(c.Sharing, ", "))
@@ -117,6 +117,9 @@ func containerFields(c *Container) table {
 			if source, ok := sourceOf(c.Sources, from); ok {
 				lines = append(lines, setBy(source))
 			}
+		}
+		if len(lines) == 0 && f.name == "quota" && c.Exclusive && c.Original.Limited() && !c.Wanted.Limited() {
+			lines = []string{"lifted, since it has exclusive CPUs"}
 		}
 		if len(lines) == 0 {
 			lines = []string{absent}
@@ -203,9 +206,9 @@ func (t *table) counters(s *Status, l *Level) {
 // throttlingLevel says which quota holds a container back: now, or else so
 // far. Its own counters show nothing of its pod's.
 func throttlingLevel(pod *Pod, c *Container) string {
-	held, own, pods := "it is held back by ", c.Recent.throttledShare() > 0, pod.Recent.throttledShare() > 0
+	held, own, pods := "now, by ", c.Recent.throttledShare() > 0, pod.Recent.throttledShare() > 0
 	if !own && !pods {
-		held, own, pods = "it was held back by ", c.Stat.throttledShare() > 0, pod.Stat.throttledShare() > 0
+		held, own, pods = "earlier, by ", c.Stat.throttledShare() > 0, pod.Stat.throttledShare() > 0
 	}
 	switch {
 	case own && pods:

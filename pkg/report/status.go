@@ -133,18 +133,18 @@ func (t *table) rebalance(b *Balance) {
 }
 
 func (t *table) batch(b *Batch) {
-	text := fmt.Sprintf("requests %s, uses %s", millis(b.RequestMillis), millis(b.UsageMillis))
+	text := fmt.Sprintf("requests %dm, uses %dm", b.RequestMillis, b.UsageMillis)
 	if b.By != "" {
 		verb := "is"
 		if b.Observe {
 			verb = "would be"
 		}
-		text += fmt.Sprintf(", %s held to %s by %s", verb, millis(b.AllowanceMillis), b.By)
+		text += fmt.Sprintf(", %s held to %dm by %s", verb, b.AllowanceMillis, b.By)
 		if !b.CPUs.Empty() {
 			text += " on " + b.CPUs.String()
 		}
 	}
-	t.rowf("Batch", "%s; budget %s", text, millis(b.BudgetMillis))
+	t.rowf("Batch", "%s; budget %dm", text, b.BudgetMillis)
 	if len(b.WouldEvict) > 0 {
 		t.row("", "would evict "+strings.Join(b.WouldEvict, ", "))
 	}
