@@ -1,0 +1,76 @@
+# Prometheus alert rules for cputune. For the Prometheus Operator, put `groups`
+# under the `spec` of a PrometheusRule.
+groups:
+  - name: cputune
+    rules:
+      - alert: CputuneDown
+        # Any target that has served cputune's metrics, whatever its job is called.
+        expr: up == 0 and on (job, instance) last_over_time(cputune_connected[1d])
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: cputune on {{ $labels.instance }} does not answer.
+          description: New containers are not tuned, and a downsize below a container's burst waits. Start it again, or run `cputune disable`.
+
+      - alert: CputuneDisconnected
+        expr: cputune_connected == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: cputune on {{ $labels.instance }} is not connected to the runtime.
+          description: New containers are not tuned. Run `cputune doctor` on the node.
+
+      - alert: CputuneStrategyInvalid
+        expr: cputune_strategy_valid == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: cputune on {{ $labels.instance }} refuses its strategy files.
+          description: The last good strategy stays in force. `cputune status` shows the errors.
+
+      - alert: CputuneWritesFailing
+        expr: increase(cputune_write_failures_total[10m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The kernel on {{ $labels.instance }} keeps refusing cputune's writes.
+          description: The log names the container and the error.
+
+      - alert: CputuneConflict
+        expr: increase(cputune_conflicts_total[10m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Another agent on {{ $labels.instance }} keeps changing {{ $labels.field }}.
+          description: Let only one of them set it. `cputune doctor` looks for the other.
+
+      - alert: CputuneSlowHandler
+        expr: |
+          increase(cputune_handler_duration_seconds_count[10m])
+            > ignoring (le) increase(cputune_handler_duration_seconds_bucket{le="0.5"}[10m])
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: cputune on {{ $labels.instance }} keeps taking over 0.5 s for {{ $labels.event }}.
+          description: The runtime drops a plugin that takes 2 s. Check that cputune has no CPU limit.
+
+      - alert: CputuneRuleThrottled
+        expr: |
+          max without (level) (
+            rate(cputune_rule_throttled_periods_total{rule!="(none)"}[10m])
+              / rate(cputune_rule_periods_total{rule!="(none)"}[10m])
+          ) > 0.25
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: Containers of rule {{ $labels.rule }} on {{ $labels.instance }} are throttled in {{ $value | humanizePercentage }} of their periods.
+          description: Kernel burst helps with short spikes only. Use elastic quota, or raise the limit if the average needs it.
+
+      - alert: CputuneCreditSpent
+        # A container returns to its ceiling whenever its bank is half full, so look at the average.
+        expr: avg_over_time(cputune_rule_elastic_containers{state="credit"}[30m]) > 0.5
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: Containers of rule {{ $labels.rule }} on {{ $labels.instance }} are out of credit most of the time.
+          description: On average they need more than their limit. `cputune status --watch` shows which.
