@@ -16,6 +16,9 @@ type Query struct {
 	// Files, if given, are what Proposed values come from, in place of the
 	// strategy's observe documents.
 	Files []strategy.File `json:"files,omitempty"`
+	// NodeName and NodeLabels, if given, replace the node's own for Files.
+	NodeName   string `json:"nodeName,omitempty"`
+	NodeLabels string `json:"nodeLabels,omitempty"`
 	// Brief leaves out the pods, and reads no cgroup.
 	Brief bool `json:"brief,omitempty"`
 }
@@ -36,6 +39,8 @@ type Status struct {
 	Batch     *Batch    `json:"batch,omitempty"`
 	Counters  Counters  `json:"counters"`
 	Pods      []Pod     `json:"pods"`
+	// ProposedWarnings are those of Query.Files.
+	ProposedWarnings []string `json:"proposedWarnings,omitempty"`
 	// SampleSeconds is how long Level.Recent counted for.
 	SampleSeconds float64 `json:"sampleSeconds,omitempty"`
 }
