@@ -70,8 +70,8 @@ func (t *Tree) setBandwidth(g *Target) {
 	if want.Burst < g.After.Burst && !t.setBurst(g, want.Burst) {
 		return
 	}
-	if want.Bandwidth != g.After.Bandwidth && !t.setQuota(g, want.Bandwidth) {
-		return
+	if want.Bandwidth != g.After.Bandwidth && !t.setQuota(g, want.Bandwidth) && g.After.Limited() {
+		want.Burst = min(want.Burst, g.After.Quota)
 	}
 	if want.Burst != g.After.Burst {
 		t.setBurst(g, want.Burst)

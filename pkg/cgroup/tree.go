@@ -145,7 +145,7 @@ func (t *Tree) Bound(p Path) Bandwidth {
 		}
 		p = p.Parent()
 	}
-	return Bandwidth{Unlimited, DefaultPeriod}
+	return None()
 }
 
 // Allowed returns the CPUs and memory nodes that a child of p can have. Both

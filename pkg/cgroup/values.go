@@ -14,7 +14,9 @@ import (
 const (
 	Unlimited     = -1
 	MinQuota      = 1000
+	minPeriod     = 1000
 	DefaultPeriod = 100_000
+	maxPeriod     = 1_000_000
 	// MaxQuota leaves room for as much burst: their sum must stay below 2^44.
 	MaxQuota = 1<<43 - 1
 )
@@ -27,6 +29,14 @@ type Bandwidth struct {
 
 // Limited reports whether there is a quota.
 func (b Bandwidth) Limited() bool { return b.Quota > 0 }
+
+// Valid reports whether the kernel would take b.
+func (b Bandwidth) Valid() bool {
+	return (b.Quota == Unlimited || b.Quota >= MinQuota) && b.Period >= minPeriod && b.Period <= maxPeriod
+}
+
+// None returns the bandwidth of a new cgroup: no quota.
+func None() Bandwidth { return Bandwidth{Unlimited, DefaultPeriod} }
 
 // CPUs returns a limited bandwidth as a number of CPUs.
 func (b Bandwidth) CPUs() float64 { return float64(b.Quota) / float64(b.Period) }

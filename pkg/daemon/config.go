@@ -17,6 +17,8 @@ type Config struct {
 	NodeLabels     string // "key=value,..."
 	MetricsAddress string // empty for none
 	Kubeconfig     string
+	// MetricsPerContainer adds a series for each container.
+	MetricsPerContainer bool
 
 	Version string
 	Log     io.Writer

@@ -33,6 +33,9 @@ func rootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		validateCommand(),
+		runCommand(),
+		disableCommand(),
+		enableCommand(),
 		statusCommand(),
 		explainCommand(),
 		reserveCommand(),

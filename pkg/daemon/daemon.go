@@ -1,0 +1,131 @@
+package daemon
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+
+	systemd "github.com/coreos/go-systemd/v22/daemon"
+	"go.uber.org/zap"
+
+	"github.com/cputune/cputune/pkg/cgroup"
+	"github.com/cputune/cputune/pkg/control"
+	"github.com/cputune/cputune/pkg/hooks"
+	"github.com/cputune/cputune/pkg/metrics"
+	"github.com/cputune/cputune/pkg/report"
+	"github.com/cputune/cputune/pkg/strategy"
+)
+
+// daemon is a running instance.
+type daemon struct {
+	*instance
+	logs *logQueue
+}
+
+// Run is the daemon. It returns when ctx ends, after a clean stop.
+func Run(ctx context.Context, cfg Config) error {
+	hangup := make(chan os.Signal, 1)
+	signal.Notify(hangup, syscall.SIGHUP)
+	defer signal.Stop(hangup)
+	signal.Ignore(syscall.SIGPIPE) // a log reader that goes away must not take us with it
+	log, logs := newLogger(cfg.Log)
+	defer logs.flush()
+
+	lock, err := waitForLock(ctx, cfg.RunDir, log)
+	if lock == nil {
+		return err
+	}
+	defer lock.Close()
+	watcher, err := cgroup.NewWatcher(cgroup.DefaultMount)
+	if err != nil {
+		return err
+	}
+	defer watcher.Close()
+	inst, err := newInstance(cfg, log, watcher)
+	if err != nil {
+		return err
+	}
+	d := &daemon{inst, logs}
+	log.Info("starting", zap.String("version", cfg.Version), zap.String("node", d.identity.Name))
+	go watcher.Run(d.node.Written, d.node.WritesLost)
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	changed := make(chan struct{}, 1)
+	if err := strategy.Watch(ctx, cfg.Strategy, func() { nudge(changed) }); err != nil {
+		return err
+	}
+	d.reload()
+	if err := control.Serve(ctx, cfg.RunDir, d); err != nil {
+		return err
+	}
+	m := metrics.New(d.Status, cfg.MetricsPerContainer)
+	if cfg.MetricsAddress != "" {
+		if err := m.Serve(ctx, cfg.MetricsAddress); err != nil {
+			log.Error("running without metrics", zap.Error(err))
+		}
+	}
+	disconnected := make(chan struct{})
+	go func() {
+		defer close(disconnected)
+		hooks.Connection{
+			Node: d.node, Socket: cfg.NRISocket, Inherited: cfg.Inherited, Log: log, Observe: m.ObserveHandler,
+			Synchronized: func() {
+				d.node.Adopt()
+				d.node.SetConnected(true)
+				log.Info("connected and synchronized")
+				nudge(changed) // a disabled node can now finish restoring
+			},
+		}.Run(ctx)
+	}()
+	relabel := make(chan struct{}, 1)
+	go d.followLabels(ctx, relabel, changed)
+	_, _ = systemd.SdNotify(false, systemd.SdNotifyReady)
+
+	for {
+		if d.wantsLabels() {
+			nudge(relabel)
+		}
+		for again := true; again; {
+			select {
+			case <-changed:
+				again = !d.reload()
+			case <-hangup:
+				d.reload()
+				again = false
+			case <-ctx.Done():
+				<-disconnected
+				d.node.Close()
+				log.Info("stopped")
+				return nil
+			}
+			if err := d.unmark(ctx); err != nil && ctx.Err() == nil {
+				log.Warn("disabled, but not finished", zap.Error(err))
+			}
+		}
+	}
+}
+
+func nudge(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// Status implements control.Handler.
+func (d *daemon) Status(q report.Query) (report.Status, error) {
+	s, err := d.status(q)
+	s.Counters.DroppedLogs, s.Counters.Goroutines = d.logs.dropped.Load(), runtime.NumGoroutine()
+	return s, err
+}
+
+// Reload implements control.Handler.
+func (d *daemon) Reload(ctx context.Context) error {
+	if d.reload(); d.loaded.Load().disabled == "" {
+		return nil
+	}
+	return d.restore(ctx)
+}

@@ -1,0 +1,97 @@
+package daemon
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"go.uber.org/zap"
+
+	"github.com/cputune/cputune/pkg/cgroup"
+	"github.com/cputune/cputune/pkg/kube"
+	"github.com/cputune/cputune/pkg/node"
+	"github.com/cputune/cputune/pkg/record"
+	"github.com/cputune/cputune/pkg/report"
+	"github.com/cputune/cputune/pkg/strategy"
+	"github.com/cputune/cputune/pkg/topology"
+)
+
+// instance is a node with its strategy: the daemon's, or that of a command
+// which found no daemon.
+type instance struct {
+	cfg      Config
+	log      *zap.Logger
+	node     *node.Node
+	kube     *kube.Client // nil without credentials
+	identity strategy.NodeIdentity
+
+	labels    atomic.Pointer[map[string]string] // from the API
+	reloading sync.Mutex
+	loaded    atomic.Pointer[loaded]
+}
+
+func newInstance(cfg Config, log *zap.Logger, watcher node.Watcher) (*instance, error) {
+	in := &instance{cfg: cfg, log: log}
+	in.loaded.Store(new(loaded))
+	var err error
+	if in.identity, err = strategy.LocalIdentity(cfg.NodeName, cfg.NodeLabels); err != nil {
+		return nil, err
+	}
+	if in.kube, err = kube.New(cfg.Kubeconfig, in.identity.Name); err != nil && !errors.Is(err, kube.ErrNoCredentials) {
+		return nil, err
+	}
+	in.loadLabels()
+	cgroups, err := cgroup.Detect(cgroup.DefaultMount)
+	if err != nil {
+		return nil, err
+	}
+	var meter topology.Meter
+	in.node, err = node.New(node.Config{
+		Cgroups: cgroups, Records: record.Open(cfg.RunDir, cgroups), Watcher: watcher, Log: log, Kube: in.kube,
+		Survey: survey, Load: func() (topology.Load, error) { return meter.Read(os.DirFS("/proc")) },
+	})
+	return in, err
+}
+
+// survey reads the machine. Without the kubelet's state, as in a pod, its static
+// policy shows in the cpusets that containers come with.
+func survey() (node.Machine, error) {
+	var state struct{ PolicyName string }
+	if data, err := os.ReadFile("/var/lib/kubelet/cpu_manager_state"); err == nil {
+		_ = json.Unmarshal(data, &state)
+	}
+	machine, err := topology.Read(os.DirFS("/sys"))
+	return node.Machine{Topology: machine, StaticPolicy: state.PolicyName == "static"}, err
+}
+
+func (in *instance) status(q report.Query) (report.Status, error) {
+	var proposal *strategy.Strategy
+	if q.Files != nil {
+		identity, err := strategy.LocalIdentity(cmp.Or(q.NodeName, in.identity.Name), q.NodeLabels)
+		if err != nil {
+			return report.Status{}, err
+		}
+		if identity.Labels == nil {
+			identity.Labels = in.currentIdentity().Labels
+		}
+		if proposal, err = strategy.Compile(q.Files, identity); err != nil {
+			return report.Status{}, err
+		}
+	}
+	// Read first, so that a hash never comes with values from before it.
+	l := in.loaded.Load()
+	s := in.node.Status(q, proposal)
+	s.Version, s.Node, s.Disabled = in.cfg.Version, in.identity.Name, l.disabled
+	s.Strategy = report.Strategy{Path: in.cfg.Strategy, Loaded: l.at, Error: l.problem}
+	if l.strategy != nil {
+		s.Strategy.Hash, s.Strategy.Observe, s.Strategy.Warnings = l.strategy.Hash, l.strategy.Proposed != nil, l.strategy.Warnings
+	}
+	if proposal != nil {
+		s.ProposedWarnings = proposal.Warnings
+	}
+	s.Counters.Reloads, s.Counters.ReloadFailures = l.reloads, l.failures
+	return s, nil
+}

@@ -1,0 +1,155 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/containerd/nri/pkg/api"
+	"github.com/google/renameio/v2"
+	"go.uber.org/zap"
+
+	"github.com/cputune/cputune/pkg/control"
+	"github.com/cputune/cputune/pkg/hooks"
+	"github.com/cputune/cputune/pkg/node"
+	"github.com/cputune/cputune/pkg/report"
+)
+
+const (
+	// settleWait covers an update or a resize that is under way.
+	settleWait = 10 * time.Second
+	// socketWait covers a daemon that holds the lock but does not listen yet, or any more.
+	socketWait = 30 * time.Second
+	pollEvery  = 20 * time.Millisecond
+)
+
+// switchPath is the node's off switch. Only its presence counts.
+func (c Config) switchPath() string { return filepath.Join(c.StateDir, "disabled") }
+
+// Disable turns the node's switch off, and returns when the kernel and the
+// runtime's stored specs hold the originals, whether or not a daemon runs.
+func Disable(ctx context.Context, cfg Config) error {
+	if err := os.MkdirAll(cfg.StateDir, 0o700); err != nil {
+		return err
+	}
+	if err := renameio.WriteFile(cfg.switchPath(), []byte("version: 1\n"), 0o600); err != nil {
+		return err
+	}
+	return viaDaemon(ctx, cfg, func() error {
+		in, err := newInstance(cfg, zap.NewNop(), nil)
+		if err != nil {
+			return err
+		}
+		defer in.node.Close()
+		in.node.SetStrategy(nil, true)
+		// The runtime comes first: it knows of resizes that the records do not.
+		_ = hooks.Visit(ctx, cfg.NRISocket, in.log, in.synchronize)
+		return in.restore(ctx)
+	})
+}
+
+// Enable turns the node's switch on. A daemon, if one runs, has applied the
+// strategy when it returns.
+func Enable(ctx context.Context, cfg Config) error {
+	if err := os.Remove(cfg.switchPath()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := viaDaemon(ctx, cfg, func() error { return nil }); err != nil {
+		return err
+	}
+	if path := cfg.offSwitch(); path != "" {
+		return fmt.Errorf("still disabled by %s; remove that file too", path)
+	}
+	return nil
+}
+
+// viaDaemon has the daemon reload. If there is none, it calls alone with the lock held.
+func viaDaemon(ctx context.Context, cfg Config, alone func() error) error {
+	var result error
+	err := poll(ctx, socketWait, func() error {
+		lock, taken, err := tryLock(cfg.RunDir)
+		if result = err; err != nil {
+			return nil
+		}
+		defer lock.Close()
+		if taken {
+			result = alone()
+		} else if result = (control.Client{RunDir: cfg.RunDir}).Reload(ctx); errors.Is(result, control.ErrNotRunning) {
+			return fmt.Errorf("%s is held, but: %w", lock.Name(), result)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return result
+}
+
+// poll calls try until it works, and returns its last error when time is up.
+func poll(ctx context.Context, limit time.Duration, try func() error) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	for {
+		err := try()
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(pollEvery):
+		}
+	}
+}
+
+func (in *instance) synchronize(runtime node.Runtime, pods []*api.PodSandbox, containers []*api.Container) []*api.ContainerUpdate {
+	in.node.Synchronize(runtime, pods, containers)
+	return nil
+}
+
+// restore finishes disabling: the kernel first, and then the stored specs.
+func (in *instance) restore(ctx context.Context) error {
+	in.node.TrustRecords()
+	in.node.Adopt()
+	if err := in.unmark(ctx); err != nil {
+		return err
+	}
+	return poll(ctx, settleWait, in.node.Unsettled)
+}
+
+// unmark takes our values out of the runtime's stored specs, on a disabled node.
+func (in *instance) unmark(ctx context.Context) error {
+	in.reloading.Lock()
+	defer in.reloading.Unlock()
+	if !in.node.Marked() {
+		return nil
+	}
+	// What is left unsettled shows in the visit, or after it.
+	_ = poll(ctx, settleWait, in.node.Unsettled)
+	err := hooks.Visit(ctx, in.cfg.NRISocket, in.log, func(_ node.Runtime, _ []*api.PodSandbox, containers []*api.Container) []*api.ContainerUpdate {
+		return in.node.Unmark(containers)
+	})
+	in.node.Adopt()
+	if err != nil {
+		return fmt.Errorf("the cgroups hold their originals, but the runtime's stored specs do not; "+
+			"run `cputune disable` again when the runtime is up: %w", err)
+	}
+	return nil
+}
+
+// Inspect describes the node through NRI, for when no daemon runs. It changes nothing.
+func Inspect(ctx context.Context, cfg Config, q report.Query) (report.Status, error) {
+	in, err := newInstance(cfg, zap.NewNop(), nil)
+	if err != nil {
+		return report.Status{}, err
+	}
+	if err := hooks.Visit(ctx, cfg.NRISocket, in.log, in.synchronize); err != nil {
+		return report.Status{}, fmt.Errorf("cannot reach the runtime: %w", err)
+	}
+	in.node.Look()
+	return in.status(q)
+}

@@ -1,0 +1,187 @@
+package node
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+	"time"
+
+	"github.com/cputune/cputune/pkg/cgroup"
+	"github.com/cputune/cputune/pkg/record"
+	"github.com/cputune/cputune/pkg/strategy"
+)
+
+// A refused write is tried again, with the wait doubled each time. On v1 a
+// removed cgroup counts as its pod's child for some milliseconds more, and until
+// then the pod cannot be lowered: the first refusals there are no news.
+const (
+	firstRetry   = 10 * time.Millisecond
+	quietRetries = 7
+	mostRetries  = 12
+)
+
+// reconcile brings one pod's cgroups to what they should hold.
+func (n *Node) reconcile(p *pod, why cause) {
+	if !n.synced {
+		return // its labels are not known yet, nor whether it was resized
+	}
+	n.match(p)
+	n.prepare(p)
+	if err := n.save(p); (err == nil) != (p.unrecorded == nil) {
+		p.unrecorded = err
+		n.aim(p)
+		_ = n.save(p) // claims what is wanted now
+	}
+	targets, owners := n.targets(p)
+	n.watch(p, targets)
+	n.Cgroups.Apply(targets)
+	ended := n.review(p, targets, owners, why)
+	_ = n.save(p) // releases what was restored; an older record only restores twice
+	n.tell(p)
+	n.schedulePod(p)
+	switch {
+	case ended:
+		n.makeRoom(nil)
+		n.reconcile(p, causeStop)
+	case p.gone:
+		n.dropPod(p)
+	case !slices.Equal(p.watches, n.filesOf(p, targets)):
+		n.watch(p, targets)
+	}
+}
+
+// prepare reads what aim needs to know, and aims.
+func (n *Node) prepare(p *pod) {
+	n.kernelBurst = n.Cgroups.KernelBurst()
+	n.survey(p)
+	n.aim(p)
+	if n.openBanks(p) {
+		n.aim(p)
+	}
+}
+
+// survey reads the pod's cgroup, as far as it matters.
+func (n *Node) survey(p *pod) {
+	if p.Owned != 0 || p.some(func(c *container) bool { return c.settings.Managed }) {
+		n.observe(p)
+	}
+	if p.some(func(c *container) bool {
+		return !c.Placement.CPUs.Empty() || c.settings.Batch || !c.Seen.CPUs.Empty() || c.Owned.Has(cgroup.CPUs|cgroup.Mems)
+	}) {
+		p.allowedCPUs, p.allowedMems = n.Cgroups.Allowed(p.Cgroup)
+	}
+}
+
+// save claims the fields that are about to change, and stores the pod's record.
+// A pod that is as the kubelet made it has none.
+func (n *Node) save(p *pod) error {
+	p.Owned |= p.sets
+	needed := p.Owned != 0
+	for _, c := range p.containers {
+		if c.live() {
+			c.Owned |= c.sets | c.marks()
+		}
+		needed = needed || c.Owned != 0 || c.Placement.Exclusive
+	}
+	if !needed && p.unrecorded == nil {
+		n.Records.Remove(p.Pod)
+		return nil
+	}
+	return n.Records.Save(p.Pod)
+}
+
+// targets lists the pod's cgroups from the top down, each with its container,
+// or nil for the pod's own.
+func (n *Node) targets(p *pod) (targets []cgroup.Target, owners []*container) {
+	holding := p.holding()
+	if p.Owned != 0 {
+		g := cgroup.Target{Path: p.Cgroup, Fields: p.Owned, Want: p.want}
+		if holding {
+			g.Fields, g.Want.Burst = g.Fields&^cgroup.Quota, 0
+		} else if p.some(func(c *container) bool { return c.updating }) && p.Held.Exceeds(g.Want.Bandwidth) {
+			g.Want.Bandwidth = p.Held // its container has yet to come down
+		}
+		targets, owners = append(targets, g), append(owners, nil)
+	}
+	for _, c := range p.containers {
+		if c.Owned == 0 || c.State == record.Created {
+			continue
+		}
+		g := cgroup.Target{Fields: c.Owned, Want: p.spelledOut(c.want)}
+		switch {
+		case !c.live(): // on v1 its quota would keep the pod up
+			g.Fields &= cgroup.Quota | cgroup.Burst
+		case c.updating:
+			// The runtime writes quota before burst, and fails if burst is then above it.
+			g.Fields &= cgroup.Burst
+			if g.Want.Burst = min(g.Want.Burst, c.static.Burst); c.legacyGPU && c.Sent.Limited() {
+				g.Want.Burst = min(g.Want.Burst, c.Sent.Quota)
+			}
+		case holding && n.cgroupV1() && g.Want.Limited():
+			g.Want.Bandwidth = g.Want.AtMost(c.Original.Bandwidth)
+		}
+		if c.levels == nil {
+			c.levels = n.Cgroups.Levels(c.Cgroup)
+		}
+		for _, g.Path = range c.levels {
+			targets, owners = append(targets, g), append(owners, c)
+		}
+	}
+	return targets, owners
+}
+
+// review logs what Apply did, releases the fields that are back at their
+// originals, and arranges to try the rest again. It reports whether a container
+// turned out to have ended.
+func (n *Node) review(p *pod, targets []cgroup.Target, owners []*container, why cause) (ended bool) {
+	p.trouble = nil
+	for _, c := range p.containers {
+		c.trouble = nil
+	}
+	failed := map[*container]bool{}
+	for i, g := range targets {
+		c, at := owners[i], &p.level
+		if c != nil {
+			at = &c.level
+		}
+		n.countWrites(p, g, why)
+		if c == nil || c.live() && (g.Path == c.Cgroup || !slices.Equal(changesOf(g), changesOf(targets[i-1]))) {
+			n.logChanges(p, c, g.Before, g.After, why)
+		}
+		switch {
+		case errors.Is(g.Err, fs.ErrNotExist) && (c == nil || !n.exists(c) || g.Path != c.Cgroup):
+			if c != nil && c.live() && !n.exists(c) {
+				c.stop()
+				ended = true
+			}
+		case g.Err != nil:
+			failed[c] = true
+			if c != nil || p.retries >= quietRetries {
+				n.counters.WriteFailures++
+				at.trouble = append(at.trouble, strategy.Note{Reason: reasonRefused, Text: g.Err.Error()})
+			}
+		}
+		if c == nil && g.Fields.Has(cgroup.Quota|cgroup.Burst) && g.After.Valid() {
+			p.Held = g.After.Bandwidth
+		}
+	}
+	if !failed[nil] && !p.holding() && (p.Cgroup.Holds(p.Held, p.want.Bandwidth) || !p.some(func(*container) bool { return true })) {
+		p.Owned = p.sets
+	}
+	for _, c := range p.containers {
+		if !failed[c] && !c.updating {
+			c.Owned, c.Held = c.sets, c.want.Bandwidth
+		}
+	}
+	p.retryAt = time.Time{}
+	if len(failed) == 0 && p.unrecorded == nil {
+		p.retries = 0
+	} else if p.retries < mostRetries {
+		p.retryAt = time.Now().Add(firstRetry << p.retries)
+		p.retries++
+	}
+	return ended
+}
+
+// changesOf tells whether crun's two levels changed alike, to log them once.
+func changesOf(g cgroup.Target) []cgroup.Values { return []cgroup.Values{g.Before, g.After} }

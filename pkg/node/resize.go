@@ -1,0 +1,104 @@
+package node
+
+import (
+	"time"
+
+	"github.com/cputune/cputune/pkg/cgroup"
+)
+
+const (
+	// kubeletWait is how long after a container's update the kubelet's write to
+	// the pod may come. There is none if the cgroup happens to hold its value.
+	kubeletWait = time.Second
+	// kubeletSettle covers the rest of that write: under systemd it is made twice.
+	kubeletSettle = 100 * time.Millisecond
+	// kubeletLead is how long before the update it may have come.
+	kubeletLead = 5 * time.Second
+)
+
+// resize follows a raised pod's original through an in-place resize.
+//
+// The kubelet compares its new pod quota with what the cgroup holds, which is
+// ours. It writes a higher one before it updates the containers, and a lower one
+// after. The kernel refuses that if the pod's burst is above it, or on v1 a
+// container's quota, so the pod is held low until the write is through.
+type resize struct {
+	// estimate is the original as moved by the containers' own changes. It
+	// serves when no write is seen, and is off where an init container or a
+	// pod-level limit decides the pod's quota.
+	estimate  cgroup.Bandwidth
+	active    bool
+	holdUntil time.Time
+	// foreign is the last quota that someone else wrote.
+	foreign   cgroup.Bandwidth
+	foreignAt time.Time
+}
+
+// observe reads the pod's quota. While that is not ours, it is the original.
+func (n *Node) observe(p *pod) {
+	kernel, err := n.Cgroups.Read(p.Cgroup, cgroup.Quota)
+	switch r := &p.resize; {
+	case err != nil:
+		return
+	case !p.Owned.Has(cgroup.Quota):
+		p.Original, r.estimate = kernel.Bandwidth, kernel.Bandwidth
+	case kernel.Quota != p.Held.Quota: // on v1 a new period alone is half a write
+		r.foreign, r.foreignAt = kernel.Bandwidth, time.Now()
+		if p.holding() {
+			r.holdUntil = r.foreignAt.Add(kubeletSettle)
+		}
+	}
+	p.Held = kernel.Bandwidth
+}
+
+// resized notes that a container's limit has changed.
+func (p *pod) resized(from, to cgroup.Bandwidth) {
+	r := &p.resize
+	if !p.Owned.Has(cgroup.Quota) || !from.Limited() || !to.Limited() || !r.estimate.Limited() {
+		return
+	}
+	period := r.estimate.Period
+	r.estimate.Quota = max(r.estimate.Quota-from.Up(period).Quota, 0) + to.Up(period).Quota
+	p.Original, r.active, r.holdUntil = r.estimate, true, time.Time{}
+}
+
+func (r *resize) recentWrite() bool { return time.Since(r.foreignAt) < kubeletLead }
+
+// awaitKubelet starts the hold, unless the kubelet's write came first.
+func (p *pod) awaitKubelet() {
+	switch r := &p.resize; {
+	case !r.active:
+	case r.recentWrite() && p.Cgroup.Holds(r.foreign, r.estimate):
+		p.endResize()
+	default:
+		r.holdUntil = time.Now().Add(kubeletWait)
+	}
+}
+
+func (p *pod) holding() bool {
+	return !p.resize.holdUntil.IsZero() && !p.some((*container).pending)
+}
+
+// kubeletSet takes the quota of an UpdatePodSandbox event. The kubelet fills in
+// what it did not change from the cgroup, so the event may echo our own value,
+// and counts only if that was written by someone else.
+func (p *pod) kubeletSet(quota cgroup.Bandwidth) {
+	r := &p.resize
+	switch {
+	case !r.recentWrite() || !p.Cgroup.Holds(r.foreign, quota):
+	case p.holding():
+		p.endResize()
+	default: // its containers' updates may follow, and will move the estimate
+		p.Original = r.foreign
+	}
+}
+
+func (p *pod) endResize() {
+	r := &p.resize
+	if r.active && r.recentWrite() {
+		p.Original = r.foreign
+	}
+	if r.active {
+		*r = resize{estimate: p.Original}
+	}
+}

@@ -1,0 +1,59 @@
+package main
+
+import (
+	"context"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/cputune/cputune/pkg/daemon"
+)
+
+// nodeFlags say where a node's files and sockets are.
+func nodeFlags(flags *pflag.FlagSet, cfg *daemon.Config) {
+	flags.StringVar(&cfg.Strategy, "strategy", cfg.Strategy, "the strategy `file`; strategy.d and disabled are beside it")
+	flags.StringVar(&cfg.NRISocket, "nri-socket", cfg.NRISocket, "the runtime's NRI `socket`")
+	flags.StringVar(&cfg.RunDir, "run-dir", cfg.RunDir, "`folder` of the lock, the control socket and the record of originals")
+	flags.StringVar(&cfg.StateDir, "state-dir", cfg.StateDir, "`folder` of the last good strategy and the off switch")
+}
+
+func daemonFlags(flags *pflag.FlagSet, cfg *daemon.Config) {
+	nodeFlags(flags, cfg)
+	flags.StringVar(&cfg.NodeName, "node-name", cfg.NodeName, "this node's `name` (default $NODE_NAME, or the host name)")
+	flags.StringVar(&cfg.NodeLabels, "node-labels", cfg.NodeLabels, "this node's labels, as `key=value,...` (default: from the API, given credentials)")
+	flags.StringVar(&cfg.MetricsAddress, "metrics-address", cfg.MetricsAddress, "`address` of /metrics, /healthz and /readyz; empty for none")
+	flags.BoolVar(&cfg.MetricsPerContainer, "metrics-per-container", cfg.MetricsPerContainer, "export series for each container")
+	flags.StringVar(&cfg.Kubeconfig, "kubeconfig", cfg.Kubeconfig, "credentials `file` for node labels and eviction (default: the pod's service account)")
+}
+
+func runCommand() *cobra.Command {
+	cfg := daemon.Defaults()
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Run the daemon",
+		Long: "Run the daemon: apply the strategy to every container, and follow the file as it changes.\n" +
+			"SIGHUP reloads. SIGTERM stops it and leaves the static values in place; `cputune disable` takes those back.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg.Log = cmd.ErrOrStderr()
+			return runDaemon(cmd.Context(), cfg)
+		},
+	}
+	daemonFlags(cmd.Flags(), &cfg)
+	return cmd
+}
+
+func runDaemon(ctx context.Context, cfg daemon.Config) error {
+	// The work is done under one lock, and Go keeps memory for each CPU that it may use.
+	runtime.GOMAXPROCS(2)
+	// The live heap is a megabyte or two, and Go would let it grow to four at least.
+	debug.SetGCPercent(50)
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+	cfg.Version = version
+	return daemon.Run(ctx, cfg)
+}
