@@ -17,7 +17,42 @@ const podRow = "(pod)"
 func Plan(s *Status) string {
 	var p page
 	listProposals(&p, s)
+	if s.Disabled != "" {
+		p.line("Nothing changes while the node is disabled by %s.", s.Disabled)
+	}
+	listWarnings(&p, s)
 	return p.String()
+}
+
+// Remarks is the warnings and notes of a plan, without its values.
+func Remarks(s *Status) string {
+	var p page
+	listWarnings(&p, s)
+	for _, c := range s.containers {
+		for _, note := range c.ProposedNotes {
+			p.line("note: %s", noteText(note))
+		}
+	}
+	return p.String()
+}
+
+func listWarnings(p *page, s *Status) {
+	for _, warning := range s.ProposedWarnings {
+		p.line("warning: %s", warning)
+	}
+}
+
+// AsFound makes what the kernel holds the starting point of a plan. With no
+// daemon nothing is wanted, but the last one's values may be there.
+func (s *Status) AsFound() {
+	for l := range s.counted {
+		if l.Kernel != nil {
+			l.Wanted.Quota, l.Wanted.Period, l.Wanted.Burst, l.Wanted.CPUs = l.Kernel.Quota, l.Kernel.Period, l.Kernel.Burst, l.Kernel.CPUs
+		}
+	}
+	for _, c := range s.containers {
+		c.BaseQuota = c.Wanted.Quota
+	}
 }
 
 func listObserved(p *page, s *Status) {
