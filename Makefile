@@ -5,3 +5,5 @@ LDFLAGS := -s -w -X main.version=$(VERSION)
 .PHONY: build
 build:
 	go build -trimpath -ldflags '$(LDFLAGS)' -o bin/cputune ./plugin/cputune
+
+include packaging/packaging.mk

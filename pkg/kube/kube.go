@@ -1,4 +1,4 @@
-// Package kube makes the four Kubernetes API calls that cputune needs.
+// Package kube makes the few Kubernetes API calls that cputune needs.
 // client-go would be several times the size of the rest of the program.
 package kube
 
@@ -64,12 +64,13 @@ type object struct {
 	Spec     struct {
 		Priority int32 `json:"priority"`
 	} `json:"spec"`
-	Message string `json:"message"` // of a Status
+	Status  json.RawMessage `json:"status"`  // an object, or a word in a Status
+	Message string          `json:"message"` // of a Status
 }
 
 // NodeLabels returns the node's labels, never nil.
 func (c *Client) NodeLabels(ctx context.Context) (map[string]string, error) {
-	node, err := c.call(ctx, http.MethodGet, "nodes/"+url.PathEscape(c.node), nil)
+	node, err := c.call(ctx, http.MethodGet, "/api/v1/nodes/"+url.PathEscape(c.node), nil)
 	if err == nil && node.Metadata.Labels == nil {
 		return map[string]string{}, nil
 	}
@@ -103,7 +104,7 @@ func (c *Client) Evict(ctx context.Context, namespace, name, uid string) error {
 // PodEvent leaves a warning on a pod.
 func (c *Client) PodEvent(ctx context.Context, namespace, name, uid, reason, message string) error {
 	now := time.Now().UTC().Format(time.RFC3339)
-	return post(ctx, c, "namespaces/"+url.PathEscape(namespace)+"/events", struct {
+	return post(ctx, c, "/api/v1/namespaces/"+url.PathEscape(namespace)+"/events", struct {
 		Metadata metadata          `json:"metadata"`
 		Object   map[string]string `json:"involvedObject"`
 		Source   map[string]string `json:"source"`
@@ -121,8 +122,26 @@ func (c *Client) PodEvent(ctx context.Context, namespace, name, uid, reason, mes
 	})
 }
 
+// Rollout is how far a DaemonSet has got. Before its controller has observed it,
+// the counts mean nothing.
+type Rollout struct {
+	ObservedGeneration int `json:"observedGeneration"`
+	Desired            int `json:"desiredNumberScheduled"`
+	Ready              int `json:"numberReady"`
+}
+
+// DaemonSet returns a DaemonSet's rollout.
+func (c *Client) DaemonSet(ctx context.Context, namespace, name string) (Rollout, error) {
+	var rollout Rollout
+	set, err := c.call(ctx, http.MethodGet, "/apis/apps/v1/namespaces/"+url.PathEscape(namespace)+"/daemonsets/"+url.PathEscape(name), nil)
+	if err == nil {
+		err = json.Unmarshal(set.Status, &rollout)
+	}
+	return rollout, err
+}
+
 func podPath(namespace, name string) string {
-	return "namespaces/" + url.PathEscape(namespace) + "/pods/" + url.PathEscape(name)
+	return "/api/v1/namespaces/" + url.PathEscape(namespace) + "/pods/" + url.PathEscape(name)
 }
 
 func post[T any](ctx context.Context, c *Client, path string, value T) error {
@@ -143,7 +162,7 @@ func (c *Client) call(ctx context.Context, method, path string, body []byte) (ob
 	if err != nil {
 		return reply, err
 	}
-	request, err := http.NewRequestWithContext(ctx, method, strings.TrimRight(c.access.Server, "/")+"/api/v1/"+path, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, method, strings.TrimRight(c.access.Server, "/")+path, bytes.NewReader(body))
 	if err != nil {
 		return reply, err
 	}

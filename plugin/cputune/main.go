@@ -8,6 +8,8 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+
+	"github.com/cputune/cputune/pkg/pluginmode"
 )
 
 // errFinding ends a command that has already printed what is wrong.
@@ -21,6 +23,9 @@ func usagef(format string, args ...any) error {
 }
 
 func main() {
+	if pluginmode.Entered() {
+		os.Exit(pluginmode.Main(parseOptions, runDaemon))
+	}
 	os.Exit(execute(rootCommand(), os.Args[1:]))
 }
 
@@ -39,6 +44,10 @@ func rootCommand() *cobra.Command {
 		statusCommand(),
 		explainCommand(),
 		reserveCommand(),
+		doctorCommand(),
+		installCommand(),
+		uninstallCommand(),
+		hookCommand(),
 		versionCommand(),
 	)
 	return root

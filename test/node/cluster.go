@@ -31,12 +31,13 @@ const (
 )
 
 // cluster is etcd, kube-apiserver and the kubelet. Pods name their node, so it
-// needs no scheduler or controller manager.
+// needs no scheduler or controller manager unless asked.
 type cluster struct {
 	host                     *Host
 	token                    string
 	client                   *http.Client
 	etcd, apiServer, kubelet *Process
+	controllers              []*Process
 }
 
 func (c *cluster) start() (err error) {
@@ -55,7 +56,7 @@ func (c *cluster) start() (err error) {
 		"--service-account-issuer="+APIServer, "--service-account-key-file="+clusterKey,
 		"--service-account-signing-key-file="+clusterKey, "--service-cluster-ip-range=198.51.100.0/24",
 		"--token-auth-file="+tokenFile, "--authorization-mode=RBAC", "--allow-privileged",
-		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition", "--enable-priority-and-fairness=false",
+		"--disable-admission-plugins="+c.admissionOff(), "--enable-priority-and-fairness=false",
 		"--kubelet-preferred-address-types=InternalIP", "--profiling=false")
 	if err != nil {
 		return err
@@ -63,7 +64,7 @@ func (c *cluster) start() (err error) {
 	if err := c.apiServer.await(func() error { return c.call(http.MethodGet, "/readyz", nil, nil) }); err != nil {
 		return err
 	}
-	return c.startKubelet()
+	return errors.Join(c.startKubelet(), c.startControllers())
 }
 
 func (c *cluster) startKubelet() (err error) {
@@ -76,6 +77,9 @@ func (c *cluster) startKubelet() (err error) {
 }
 
 func (c *cluster) stop() {
+	for _, controller := range c.controllers {
+		controller.Kill()
+	}
 	c.kubelet.Kill()
 	c.apiServer.Kill()
 	c.etcd.Kill()

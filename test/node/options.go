@@ -25,6 +25,8 @@ type Options struct {
 	OCI     string // runc or crun
 	Systemd bool   // the cgroup driver; cgroupfs otherwise
 	Kubelet bool   // a real kube-apiserver and kubelet run the pods
+	// Controllers adds a scheduler, DaemonSets, Jobs and service account tokens.
+	Controllers bool
 	// Static is the kubelet's static CPU manager policy, with CPU 0 reserved.
 	Static     bool
 	NoCFSQuota bool // the kubelet's `cpuCFSQuota: false`
@@ -53,6 +55,8 @@ func Parse(kind string) (Options, error) {
 			o.Systemd = true
 		case "kubelet":
 			o.Kubelet = true
+		case "controllers":
+			o.Kubelet, o.Controllers = true, true
 		case "static":
 			o.Kubelet, o.Static = true, true
 		case "no-cfs-quota":
@@ -60,7 +64,7 @@ func Parse(kind string) (Options, error) {
 		case "disposable":
 			o.Disposable = true
 		default:
-			return o, fmt.Errorf("node kind %q: unknown word %q: want %s, %s, %s, runc, crun, systemd, kubelet, static, no-cfs-quota or disposable",
+			return o, fmt.Errorf("node kind %q: unknown word %q: want %s, %s, %s, runc, crun, systemd, kubelet, controllers, static, no-cfs-quota or disposable",
 				kind, word, Containerd24, Containerd17, CRIO)
 		}
 	}

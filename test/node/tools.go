@@ -105,10 +105,14 @@ func goBuild(module, cgo, out string, args ...string) error {
 // installKubernetes brings a runc too: the kubelet asks for seccomp, which the
 // runc built here lacks so as to need no C library.
 func installKubernetes() (string, error) {
-	packages := []string{
+	return Conda("kubernetes",
 		"kubernetes-node=1.34.3", "kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16", "runc=1.4.1",
-	}
-	dir, err := Cached("kubernetes", strings.Join(packages, " "), func(dir string) error {
+	)
+}
+
+// Conda installs packages from conda-forge, and returns the folder of their programs.
+func Conda(name string, packages ...string) (string, error) {
+	dir, err := Cached(name, strings.Join(packages, " "), func(dir string) error {
 		args := []string{"create", "--yes", "--prefix", dir, "--override-channels", "--channel", "conda-forge"}
 		return runQuietly(exec.Command("micromamba", append(args, packages...)...))
 	})
