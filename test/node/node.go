@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -147,6 +148,19 @@ func (n *Node) RestartRuntime() {
 
 // RuntimeProcess is the runtime's daemon.
 func (h *Host) RuntimeProcess() *Process { return h.daemon }
+
+// RuntimeErrors counts the lines of the runtime's log that tell of a failed CRI call.
+func (n *Node) RuntimeErrors(call string) (count int) {
+	n.t.Helper()
+	log, err := os.ReadFile(logFile("runtime"))
+	n.Must(err)
+	for line := range strings.Lines(string(log)) {
+		if strings.Contains(line, call) && strings.Contains(line, "error") {
+			count++
+		}
+	}
+	return count
+}
 
 // ImportImage makes an OCI archive's image available to pods.
 func (n *Node) ImportImage(archive string) {

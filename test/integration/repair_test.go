@@ -1,0 +1,57 @@
+package integration
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/cputune/cputune/test/node"
+)
+
+func TestForeignWritesAreRepaired(t *testing.T) {
+	n := useUndisturbed(t)
+	all, cpu := nodeCPUs(t, n)
+	n.StartPlugin(node.Rules(`quota: 200%, burst: 20ms, cpuset: "` + cpu + `"`))
+	p := n.RunPod(node.Limited(300))
+	pod, own := p.Cgroup(), p.App().Cgroup()
+	for _, write := range []func() error{
+		func() error { return own.SetQuota(30000) },
+		func() error { return own.SetBurst(0) },
+		func() error { return own.Write("cpuset.cpus", all) },
+		func() error { return pod.SetQuota(90000) },
+		func() error { return pod.SetBurst(0) },
+	} {
+		n.Must(write())
+		expectAlone(t, p, 60000, 20000)
+		p.App().ExpectCPUs(cpu)
+	}
+	if counters := n.Brief().Counters; counters.Repairs != 5 || len(counters.Conflicts) > 0 {
+		t.Errorf("five foreign writes gave %d repairs and the conflicts %v", counters.Repairs, counters.Conflicts)
+	}
+	// None of them became an original.
+	n.SetStrategy(node.Rules())
+	expectAlone(t, p, 30000, 0)
+}
+
+func TestPersistentWriterIsAConflict(t *testing.T) {
+	n := useUndisturbed(t)
+	n.StartPlugin(node.Rules("quota: 200%"))
+	pods := n.RunPods(node.Limited(300), node.Limited(300))
+	contested, other := pods[0].App().Cgroup(), pods[1].App()
+	n.Eventually(func() error {
+		n.Must(contested.SetQuota(40000))
+		if counters := n.Brief().Counters; counters.Conflicts["quota"] == 0 {
+			return fmt.Errorf("no conflict after %d repairs", counters.Repairs)
+		}
+		return nil
+	})
+	expectExplained(t, n, pods[0], "conflict")
+	if repairs := n.Brief().Counters.Repairs; repairs > 5 && !n.Disposable {
+		t.Errorf("the conflict took %d repairs", repairs)
+	}
+
+	// Events come in order: once the later write is repaired, the earlier one has been seen.
+	n.Must(contested.SetQuota(45000))
+	n.Must(other.Cgroup().SetQuota(45000))
+	other.Expect(60000, 0)
+	n.Must(contested.Holds(45000, 0))
+}

@@ -1,0 +1,54 @@
+package integration
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/cputune/cputune/test/node"
+)
+
+func TestRestartsCauseNoWrites(t *testing.T) {
+	n := useUndisturbed(t)
+	_, cpu := nodeCPUs(t, n)
+	n.StartPlugin(node.Rules(`quota: 200%, burst: 100%, cpuset: "` + cpu + `"`))
+	p := n.RunPod(node.Limited(300))
+	watch := p.Watch()
+
+	n.RestartPlugin()
+	n.KillPlugin()
+	n.ResumePlugin()
+
+	n.StopRuntime()
+	n.Eventually(func() error {
+		if n.Brief().Connected {
+			return errors.New("the plugin says that it is connected to a stopped runtime")
+		}
+		return nil
+	})
+	n.StartRuntime()
+	n.WaitConnected()
+
+	expectFirst(t, n.RunPod(node.Limited(300)).App(), us(60000, 60000), us(60000, 60000))
+	expectAlone(t, p, 60000, 60000)
+	expectNoWrites(t, watch)
+}
+
+func TestKubeletRestart(t *testing.T) {
+	n := useKubelet(t)
+	_, cpu := nodeCPUs(t, n)
+	n.StartPlugin(node.Rules(`quota: 200%, burst: 100%, cpuset: "` + cpu + `"`))
+	pods := n.RunPods(node.Limited(300), node.Limited(300))
+	p, id := pods[0], pods[0].App().ID()
+
+	n.RestartKubelet()
+	// By the time it has finished a resize, the kubelet has synchronized its pods.
+	pods[1].App().Resize(0, 400)
+	expectAlone(t, pods[1], 80000, 80000)
+	expectAlone(t, p, 60000, 60000)
+	p.App().ExpectCPUs(cpu)
+	if p.App().ID() != id {
+		t.Error("the kubelet restarted the container")
+	}
+	n.SetStrategy(node.Rules())
+	expectAlone(t, p, 30000, 0)
+}
