@@ -7,3 +7,51 @@ build:
 	go build -trimpath -ldflags '$(LDFLAGS)' -o bin/cputune ./plugin/cputune
 
 include packaging/packaging.mk
+
+export GOFLAGS += -trimpath
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/cputune
+
+# docs/testing.md describes the targets below.
+.PHONY: test test-unit test-node e2e e2e-native lint
+
+test: test-unit test-node
+
+test-unit:
+	go test ./...
+
+# Results depend on the kernel and on programs built elsewhere, so none is cached.
+NODE_TEST := go test -count=1 -timeout=15m -v
+# Shows a package's results as they come, with the reason for each failure or skip.
+RESULTS := grep --line-buffered -v '^=== '
+SHELL := bash
+.SHELLFLAGS := -o pipefail -c
+
+test-node:
+	cd test && $(NODE_TEST) -p=4 ./integration/... | $(RESULTS)
+	@[ "$$(id -u)" = 0 ] || echo 'The real-node tests above were LEFT OUT. Run: sudo env "PATH=$$PATH" make test'
+
+NODES := containerd-1.7 kubelet kubelet,static kubelet,no-cfs-quota crio crio,kubelet
+
+e2e: test-node e2e-native
+
+# Each node has its own namespaces, and one with a kubelet mostly waits.
+e2e-native:
+	$(MAKE) --no-print-directory --jobs=4 --keep-going --output-sync=target $(addprefix node/,$(NODES))
+
+node/%:
+	@echo '=== node $*'
+	@if [[ $* = crio* ]] && ! command -v crio >/dev/null; then echo 'NOT RUN: there is no crio on PATH'; else \
+		cd test && CPUTUNE_NODE=$* $(NODE_TEST) -short $(if $(findstring no-cfs-quota,$*),-run=WithoutCFSQuota) ./integration | $(RESULTS); fi
+
+LINT_VERSION := 2.12.2
+GOLANGCI_LINT ?= $(CACHE)/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
+
+$(CACHE)/golangci-lint-%/bin/golangci-lint:
+	micromamba create --quiet --yes --prefix $(CACHE)/golangci-lint-$* --override-channels --channel conda-forge golangci-lint=$*
+
+# Modules that only name tools have no code to check.
+MODULES = $(shell for mod in $$(find . -name go.mod); do \
+	find $${mod%/*} -name '*.go' -print -quit | grep -q . && echo $${mod%/*}; done)
+
+lint: $(GOLANGCI_LINT)
+	for module in $(MODULES); do (cd $$module && go vet ./... && $(GOLANGCI_LINT) run --allow-serial-runners ./...) || exit; done
