@@ -30,7 +30,7 @@ func usePlugins(t *testing.T) *machine {
 	m.write(m.RuntimeConfig, strings.NewReplacer(node.NRIPluginDir, filepath.Dir(pluginFile), node.WorkDir+"/nri", "/etc/nri").Replace(original))
 	t.Cleanup(func() {
 		if log, _ := os.ReadFile(pluginLog); t.Failed() {
-			t.Logf("%s:\n%s", pluginLog, log)
+			t.Logf("the end of %s:\n%s", pluginLog, log[max(0, len(log)-4000):])
 		}
 		m.run("cputune", "uninstall", "--force")
 		m.write(m.RuntimeConfig, original)
@@ -142,8 +142,8 @@ func TestPluginMode(t *testing.T) {
 	t.Log("install upgrades it, with new options")
 	m.write("/etc/nri/conf.d/50-cputune.conf", "# mine\r\n--strategy '/etc/my strategy/s.yaml'\r\n")
 	m.write("/etc/my strategy/s.yaml", node.Rules("burst: 20%"))
-	m.newBinary(m.Dir+"/cputune", "second")
-	m.expectText(cputune(m.Dir+"/cputune", "install", "--mode", "plugin"), "restart the plugin")
+	m.newBinary("/opt/cputune", "second")
+	m.expectText(cputune("/opt/cputune", "install", "--mode", "plugin"), "restart the plugin")
 	worker, standby = m.pairAfter(worker, standby)
 	m.expectTuning(10_000)
 	if names := appeared(); !slices.Equal(names, []string{"50-cputune"}) {
@@ -168,7 +168,7 @@ func TestPluginMode(t *testing.T) {
 	for _, p := range m.Pods() {
 		m.Must(holds(p, 50_000, 0))
 	}
-	m.Must(errors.Join(os.RemoveAll("/etc/my strategy"), os.Remove("/etc/nri/conf.d/50-cputune.conf"),
+	m.Must(errors.Join(os.RemoveAll("/etc/my strategy"), os.Remove("/opt/cputune"), os.Remove("/etc/nri/conf.d/50-cputune.conf"),
 		os.Remove("/etc/nri/conf.d"), os.Remove("/etc/nri"), os.Remove("/opt/nri/plugins"), os.Remove("/opt/nri")))
 	if got := m.traces(); !slices.Equal(got, traces) || m.read(m.RuntimeConfig) != config {
 		t.Errorf("uninstall left %v, and this config:\n%s", got, m.read(m.RuntimeConfig))

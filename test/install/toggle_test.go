@@ -90,8 +90,16 @@ func TestToggleAgainstConfigDump(t *testing.T) {
 
 func (m *machine) containerd(subcommand string) string {
 	m.t.Helper()
-	out, err := exec.Command("containerd", "config", subcommand).Output()
-	m.Must(err)
+	if _, err := os.Stat(containerdConfig); err != nil {
+		subcommand = "default" // 1.7 starts without the file, but does not dump
+	}
+	var stderr strings.Builder
+	cmd := exec.Command("containerd", "config", subcommand)
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		m.t.Fatalf("containerd config %s: %v\n%s", subcommand, err, &stderr)
+	}
 	return string(out)
 }
 
