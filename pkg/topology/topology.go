@@ -83,6 +83,18 @@ func Read(sys fs.FS) (*Topology, error) {
 	return t, nil
 }
 
+// Flat returns a machine of single-thread cores in one domain, for planning
+// away from the node.
+func Flat(cpus int) *Topology {
+	t := &Topology{Memory: cpuset.Of(0)}
+	for cpu := range cpus {
+		t.Cores, t.core = append(t.Cores, Core{CPUs: cpuset.Of(cpu)}), append(t.core, cpu)
+	}
+	t.Online = cpuset.Of(t.core...)
+	t.L3, t.NUMA = []Domain{{CPUs: t.Online}}, []Domain{{CPUs: t.Online}}
+	return t
+}
+
 // CoreOf returns the core of an online CPU.
 func (t *Topology) CoreOf(cpu int) Core { return t.Cores[t.core[cpu]] }
 
