@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -152,6 +153,8 @@ func TestOverrides(t *testing.T) {
 
 func TestRulesSelect(t *testing.T) {
 	n := useOnce(t)
+	proposal := filepath.Join(filepath.Dir(n.StrategyFile), "strategy.d", "proposal.yaml")
+	n.Must(save(proposal, "{version: 1, mode: observe, rules: [{name: proposal, burst: 8ms}]}"))
 	n.StartPlugin(`version: 1
 rules:
   - {name: all, burst: 1ms}
@@ -162,10 +165,6 @@ rules:
 version: 1
 nodes: {names: ["other-*"]}
 rules: [{name: elsewhere, burst: 9ms}]
----
-version: 1
-mode: observe
-rules: [{name: proposal, burst: 8ms}]
 `)
 	limited, web := node.Limited(200).Containers, map[string]string{"tier": "web"}
 	for i, p := range n.RunPods(
