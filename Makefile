@@ -55,3 +55,16 @@ MODULES = $(shell for mod in $$(find . -name go.mod); do \
 
 lint: $(GOLANGCI_LINT)
 	for module in $(MODULES); do (cd $$module && go vet ./... && $(GOLANGCI_LINT) run --allow-serial-runners ./...) || exit; done
+
+.PHONY: demo bench
+
+demo:
+	@echo 'Building the demo. The first run also fetches and builds containerd and runc, which takes a few minutes.'
+	@cd test && go build -o ../bin/demo ./demo
+	@bin/demo
+
+# docs/benchmarks.md describes the variables.
+bench:
+	cd test && go build -ldflags '-s -w' -o ../bin/bench/ ./bench ./bench/empty
+	go test -c -o bin/bench/ ./pkg/placement
+	bin/bench/bench -suites '$(SUITES)' -repeats '$(or $(REPEATS),3)' -koordlet '$(KOORDLET)' -balloons '$(BALLOONS)' $(BENCHFLAGS)

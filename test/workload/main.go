@@ -14,10 +14,14 @@ import (
 
 func commands() map[string]func(args []string) error {
 	return map[string]func([]string) error{
-		"exit":  func([]string) error { return nil },
-		"first": first,
-		"sleep": sleep,
-		"spin":  spin,
+		"exit":     func([]string) error { return nil },
+		"first":    first,
+		"await":    await,
+		"compress": compress,
+		"compute":  compute,
+		"serve":    serve,
+		"sleep":    sleep,
+		"spin":     spin,
 	}
 }
 

@@ -1,0 +1,203 @@
+// Command bench measures cputune on a real node, beside the alternatives, and
+// prints Markdown tables and a verdict on each target. docs/benchmarks.md
+// describes the method.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cputune/cputune/test/node"
+)
+
+// options are the flags. A job gets the same ones.
+type options struct {
+	repeats            int
+	seed               uint64
+	quick              bool
+	soak               time.Duration
+	koordlet, balloons string
+	tools, out         string
+}
+
+// suite is a group of measurements. Its jobs run at once, each on a node of its own.
+type suite struct {
+	name   string
+	jobs   []job
+	report func(*page)
+}
+
+type job struct {
+	name string
+	// koordlet says that the job runs koordlet when it is given, and so needs a kubelet then.
+	koordlet bool
+	run      func(*bench)
+}
+
+// bench is a job at work on its node.
+type bench struct {
+	options
+	*node.Node
+	samples *os.File
+}
+
+func suites() []suite {
+	return []suite{
+		{"spiky", []job{{"spiky", true, spiky}}, reportSpiky},
+		{"http", []job{{"http", true, webServer}}, reportWebServer},
+		{"startup", []job{{"startup", true, startup}}, reportStartup},
+		{"hog", []job{{"hog", true, hog}}, reportHog},
+		{"neighbour", []job{{"neighbour", true, neighbour}}, reportNeighbour},
+		{"batch", []job{{"batch", true, batch}}, reportBatch},
+		{"idle", []job{{"idle", false, idle}, {"idle-peers", true, idlePeers}}, reportIdle},
+		{"change", []job{{"change", false, change}}, reportChange},
+		{"scale", []job{{"scale", false, scaleOnNode}}, reportScale},
+		{"inprocess", []job{{"inprocess", false, scaleInProcess}}, reportScale},
+		{"placement", []job{{"placement", false, placement}}, reportPlacement},
+		{"soak", []job{{"soak", false, soak}}, reportSoak},
+	}
+}
+
+func main() {
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run() error {
+	var o options
+	var names []string
+	for _, s := range suites() {
+		names = append(names, s.name)
+	}
+	list := flag.String("suites", "", "which of "+strings.Join(names, ",")+" to run; all but soak if empty")
+	flag.IntVar(&o.repeats, "repeats", 3, "how often to measure each case")
+	flag.Uint64Var(&o.seed, "seed", 1, "of arrivals, pods and rules")
+	flag.BoolVar(&o.quick, "quick", false, "shorten every measurement to a fifth, to try the suites out")
+	flag.DurationVar(&o.soak, "soak", time.Hour, "how long the soak lasts")
+	flag.StringVar(&o.koordlet, "koordlet", "", "path of koordlet, to compare with")
+	flag.StringVar(&o.balloons, "balloons", "", "path of nri-plugins' balloons, to compare with")
+	flag.StringVar(&o.tools, "tools", "bin/bench", "folder in which make bench builds the empty plugin and placement.test")
+	flag.StringVar(&o.out, "out", "bin/bench/results", "folder for the samples and the plot")
+	reportOnly := flag.Bool("report", false, "measure nothing, and print the samples that the folder holds")
+	jobName := flag.String("job", "", "used by bench itself, to run one job")
+	flag.Parse()
+	if o.repeats < 1 || flag.NArg() > 0 {
+		return errors.New("want flags only, and -repeats of 1 or more")
+	}
+	if *jobName != "" {
+		return runJob(o, *jobName)
+	}
+
+	chosen := slices.DeleteFunc(suites(), func(s suite) bool { return s.name == "soak" })
+	if *list != "" {
+		chosen = nil
+		for name := range strings.SplitSeq(*list, ",") {
+			i := slices.Index(names, strings.TrimSpace(name))
+			if i < 0 {
+				return fmt.Errorf("no suite %q: want some of %s", name, strings.Join(names, ","))
+			}
+			chosen = append(chosen, suites()[i])
+		}
+	}
+	if !*reportOnly {
+		if err := o.check(); err != nil {
+			return err
+		}
+		describeMachine()
+	}
+	var failures error
+	for _, s := range chosen {
+		var err error
+		if !*reportOnly {
+			err = runSuite(s)
+		}
+		if err == nil {
+			err = printSuite(o, s)
+		}
+		failures = errors.Join(failures, err)
+	}
+	return failures
+}
+
+// check finds what would otherwise fail minutes into the run.
+func (o options) check() error {
+	if os.Geteuid() != 0 {
+		return fmt.Errorf(`%w. Run: sudo env "PATH=$PATH" make bench`, node.ErrNotRoot)
+	}
+	for _, program := range []string{o.tools + "/empty", o.tools + "/placement.test", o.koordlet, o.balloons} {
+		if _, err := exec.LookPath(program); program != "" && err != nil {
+			return err
+		}
+	}
+	return os.MkdirAll(o.out, 0o755)
+}
+
+func runSuite(s suite) error {
+	start := time.Now()
+	fmt.Fprintf(os.Stderr, "Running %s\n", s.name)
+	errs := make([]error, len(s.jobs))
+	var all sync.WaitGroup
+	for i, j := range s.jobs {
+		all.Go(func() {
+			cmd := exec.Command("/proc/self/exe", append(os.Args[1:len(os.Args):len(os.Args)], "-job", j.name)...)
+			cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
+			if err := cmd.Run(); err != nil {
+				errs[i] = fmt.Errorf("%s: %w", j.name, err)
+			}
+		})
+	}
+	all.Wait()
+	fmt.Fprintf(os.Stderr, "%s took %v\n", s.name, time.Since(start).Round(time.Second))
+	return errors.Join(errs...)
+}
+
+func runJob(o options, name string) error {
+	var jobs []job
+	for _, s := range suites() {
+		jobs = append(jobs, s.jobs...)
+	}
+	i := slices.IndexFunc(jobs, func(j job) bool { return j.name == name })
+	if i < 0 {
+		return fmt.Errorf("no job %q", name)
+	}
+	kind, err := node.FromEnv()
+	if err != nil {
+		return err
+	}
+	kind.Kubelet = kind.Kubelet || jobs[i].koordlet && o.koordlet != ""
+	host, err := node.Enter(kind)
+	if err != nil {
+		return err
+	}
+	defer host.Close()
+	samples, err := os.Create(o.samplesOf(name))
+	if err != nil {
+		return err
+	}
+	return host.Do(func(n *node.Node) {
+		jobs[i].run(&bench{o, n, samples})
+		n.Must(samples.Close())
+		// The node ends with this process, far sooner than its pods could be removed.
+		os.Exit(0)
+	})
+}
+
+func (o options) samplesOf(job string) string { return filepath.Join(o.out, job+".jsonl") }
+
+// shortened is a length or a count under -quick.
+func shortened[T time.Duration | int](o options, full T) T {
+	if o.quick {
+		return full / 5
+	}
+	return full
+}

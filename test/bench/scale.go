@@ -1,0 +1,192 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/cputune/cputune/pkg/report"
+	"github.com/cputune/cputune/test/inprocess"
+	"github.com/cputune/cputune/test/load"
+	"github.com/cputune/cputune/test/node"
+)
+
+const (
+	synchronize = "start and Synchronize, ms"
+	reloadNone  = "reload, no change, ms"
+	reloadAll   = "reload, all change, ms"
+	status      = "status, ms"
+	explain     = "explain, ms"
+	plan        = "plan, ms"
+	scrape      = "scrape, ms"
+	peakRSS     = "peak RSS, MiB"
+)
+
+// fleet is a runtime that can be filled with pods.
+type fleet struct {
+	socket string
+	// run starts pods, and returns what removes them.
+	run    func(...node.PodSpec) (remove func())
+	starts int // containers that one measurement of starts takes
+	rounds int // of that measurement
+}
+
+func scaleSizes(suite string) []int {
+	if suite == "inprocess" {
+		return []int{10, 100, 500, 5000}
+	}
+	return []int{10, 100, 500}
+}
+
+func ruleCounts() []int { return []int{5, 1000} }
+
+func scaleCase(size, rules int) string { return fmt.Sprintf("%d containers, %d rules", size, rules) }
+
+func scaleOnNode(b *bench) {
+	run := func(specs ...node.PodSpec) func() {
+		pods := b.RunPods(specs...)
+		return func() {
+			for _, p := range pods {
+				p.Remove()
+			}
+		}
+	}
+	b.scale(fleet{node.NRISocket, run, 100, 1}, scaleSizes("scale"))
+}
+
+func scaleInProcess(b *bench) {
+	runtime, err := inprocess.Start(b.Dir)
+	b.Must(err)
+	run := func(specs ...node.PodSpec) func() {
+		var pods []*inprocess.Pod
+		for _, s := range specs {
+			spec := inprocess.PodSpec{Namespace: s.Namespace, Name: s.Name, Labels: s.Labels, Annotations: s.Annotations}
+			for _, c := range s.Containers {
+				spec.Limits = append(spec.Limits, c.Limit)
+			}
+			p, err := runtime.RunPod(context.Background(), spec)
+			b.Must(err)
+			pods = append(pods, p)
+		}
+		return func() {
+			for _, p := range pods {
+				b.Must(runtime.RemovePod(context.Background(), p))
+			}
+		}
+	}
+	b.scale(fleet{runtime.Socket, run, 200, b.repeats}, scaleSizes("inprocess"))
+}
+
+func (b *bench) scale(f fleet, sizes []int) {
+	random := rand.New(rand.NewPCG(b.seed, 0))
+	b.startEmpty(f.socket)
+	probes := b.newChain(f.socket, "01", "03", "99")
+	b.startCputune(randomRules(b.seed, ruleCounts()[0], 110), "--nri-socket", f.socket, "--metrics-per-container")
+	running := 0
+	for _, size := range sizes {
+		var specs []node.PodSpec
+		for running < size {
+			spec := randomPod(random, size-running)
+			specs, running = append(specs, spec), running+len(spec.Containers)
+		}
+		f.run(specs...)
+		for _, rules := range ruleCounts() {
+			name := scaleCase(size, rules)
+			fmt.Fprintf(os.Stderr, "  %s %s\n", time.Now().Format(time.TimeOnly), name)
+			b.reload(randomRules(b.seed, rules, 100))
+			b.interfaces(name, rules, specs[0])
+			b.expectContainers(size)
+			for range f.rounds {
+				probes.reset()
+				for left := shortened(b.options, f.starts); left > 0; {
+					spec := randomPod(random, left)
+					f.run(spec)()
+					left -= len(spec.Containers)
+				}
+				b.recordStarts(name, probes, 1)
+			}
+			b.record(name, peakRSS, b.memory(b.Plugin, "VmHWM"))
+		}
+	}
+}
+
+// interfaces times all that the daemon does but for starting containers.
+func (b *bench) interfaces(name string, rules int, pod node.PodSpec) {
+	timed := func(measure string, work func()) {
+		start := time.Now()
+		work()
+		b.record(name, measure, load.Millis(time.Since(start)))
+	}
+	proposal := filepath.Join(b.Dir, "proposal.yaml")
+	b.Must(os.WriteFile(proposal, []byte(randomRules(b.seed, rules, 200)), 0o644))
+	for i := range b.repeats {
+		b.StopPlugin()
+		start := time.Now()
+		b.Plugin = b.SpawnPlugin()
+		b.record(name, synchronize, load.Millis(b.timed(start, "the daemon to synchronize", func() bool {
+			now, err := b.Query(report.Query{Brief: true})
+			return err == nil && now.Connected
+		})))
+		b.record(name, rss, b.memory(b.Plugin, "VmRSS"))
+		strategy := randomRules(b.seed, rules, 120+10*(i%2))
+		b.record(name, reloadAll, load.Millis(b.reload(strategy)))
+		b.record(name, reloadNone, load.Millis(b.reload(strategy+"# edited\n")))
+		timed(status, func() { b.Cputune("status", "--sample", "0") })
+		timed(explain, func() { b.Cputune("explain", "--sample", "0", pod.Namespace+"/"+pod.Name) })
+		timed(plan, func() { b.Cputune("plan", "--strategy", proposal) })
+		timed(scrape, b.scrape)
+	}
+}
+
+func (b *bench) scrape() { b.Must(fetch(http.DefaultClient, "http://"+metricsAddress+"/metrics")) }
+
+// reload is the time from saving a strategy until it has reached the kernel.
+func (b *bench) reload(strategy string) time.Duration {
+	before, start := b.Brief().Strategy.Hash, time.Now()
+	b.WriteStrategy(strategy)
+	return b.timed(start, "a reload", func() bool { return b.Brief().Strategy.Hash != before })
+}
+
+// expectContainers makes sure that what was timed was real work.
+func (b *bench) expectContainers(count int) {
+	now, changed := b.Status(), 0
+	for _, p := range now.Pods {
+		for _, c := range p.Containers {
+			if c.Kernel != nil && c.Kernel.Quota > c.Original.Quota {
+				changed++
+			}
+		}
+	}
+	if changed != count || now.Counters.WriteFailures > 0 {
+		b.Must(fmt.Errorf("%d of %d containers have a raised quota, and %d writes failed", changed, count, now.Counters.WriteFailures))
+	}
+}
+
+func reportScale(p *page) {
+	names := p.cases(synchronize)
+	p.table(names, p.spread(addsP50), p.spread(addsP99), p.spread(synchronize), p.spread(reloadNone), p.spread(reloadAll))
+	p.table(names, p.spread(status), p.spread(explain), p.spread(plan), p.spread(scrape), p.spread(rss), p.spread(peakRSS))
+	var adds []float64
+	for _, name := range names {
+		adds = append(adds, p.median(name, addsP99))
+	}
+	targets := []target{atMost("added to a start, p99, worst case, ms", slices.Max(adds), 1)}
+	sizes := scaleSizes(p.suite)
+	for _, measure := range []string{synchronize, reloadNone, reloadAll, status, explain, plan, scrape, peakRSS} {
+		var growth float64
+		for _, size := range sizes {
+			for _, rules := range ruleCounts() {
+				if slices.Contains(sizes, 10*size) {
+					growth = max(growth, p.ratio(scaleCase(10*size, rules), scaleCase(size, rules), measure))
+				}
+			}
+		}
+		targets = append(targets, atMost("growth at 10 × the containers: "+withoutUnit(measure), growth, 10))
+	}
+	p.targets(targets...)
+}
