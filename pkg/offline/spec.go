@@ -15,16 +15,19 @@ import (
 
 	"github.com/cputune/cputune/pkg/report"
 	"github.com/cputune/cputune/pkg/strategy"
+	"github.com/cputune/cputune/pkg/topology"
 )
 
 // Spec is a container's OCI spec.
 type Spec struct {
 	text []byte
 	spec specs.Spec
+	who  strategy.Container
 }
 
-// ReadSpec reads a config.json.
-func ReadSpec(text []byte) (*Spec, error) {
+// ReadSpec reads a config.json. A spec does not hold its pod's labels, and only
+// the runtimes of Kubernetes write its namespace.
+func ReadSpec(text []byte, namespace string, labels map[string]string) (*Spec, error) {
 	s := &Spec{text: bytes.TrimPrefix(text, []byte("\ufeff"))}
 	if err := json.Unmarshal(s.text, &s.spec); err != nil {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
@@ -38,6 +41,13 @@ func ReadSpec(text []byte) (*Spec, error) {
 	case s.annotation("io.kubernetes.cri.container-type", "io.kubernetes.cri-o.ContainerType") == "sandbox":
 		return nil, errors.New("this is the spec of a pod's sandbox, which is never tuned: give that of one of its containers")
 	}
+	s.who = strategy.Container{
+		Namespace: cmp.Or(s.annotation("io.kubernetes.cri.sandbox-namespace", "io.kubernetes.pod.namespace"), namespace),
+		Pod:       cmp.Or(s.annotation("io.kubernetes.cri.sandbox-name", "io.kubernetes.pod.name"), s.spec.Hostname, "pod"),
+		Name:      cmp.Or(s.annotation("io.kubernetes.cri.container-name", "io.kubernetes.container.name"), "container"),
+		Labels:    labels, Annotations: s.spec.Annotations,
+		QoS: specQoS(s.linux().CgroupsPath, s.resources().GetCpu()),
+	}
 	return s, nil
 }
 
@@ -46,28 +56,31 @@ func (s *Spec) annotation(containerd, crio string) string {
 	return cmp.Or(s.spec.Annotations[containerd], s.spec.Annotations[crio])
 }
 
-// Pod describes the container as the only one of its pod. A spec does not hold
-// its pod's labels, and only the runtimes of Kubernetes write its namespace.
-func (s *Spec) Pod(namespace string, labels map[string]string) Pod {
+// describe makes the container the only one of its pod.
+func (s *Spec) describe() Pod {
 	const uid = "offline"
-	linux := cmp.Or(s.spec.Linux, &specs.Linux{})
-	resources := api.FromOCILinuxResources(cmp.Or(linux.Resources, &specs.LinuxResources{}), nil)
-	parent := podCgroup(specQoS(linux.CgroupsPath, resources.GetCpu()), uid)
+	who := s.who
+	parent := podCgroup(who.QoS, uid)
 	return Pod{
 		Sandbox: &api.PodSandbox{
-			Id: uid, Uid: uid,
-			Name:      cmp.Or(s.annotation("io.kubernetes.cri.sandbox-name", "io.kubernetes.pod.name"), s.spec.Hostname, "pod"),
-			Namespace: cmp.Or(s.annotation("io.kubernetes.cri.sandbox-namespace", "io.kubernetes.pod.namespace"), namespace),
-			Labels:    labels, Annotations: s.spec.Annotations,
-			Linux: &api.LinuxPodSandbox{CgroupParent: parent, PodResources: resources},
+			Id: uid, Uid: uid, Name: who.Pod, Namespace: who.Namespace, Labels: who.Labels, Annotations: who.Annotations,
+			Linux: &api.LinuxPodSandbox{CgroupParent: parent, PodResources: s.resources()},
 		},
 		Containers: []*api.Container{{
-			Id: "container", PodSandboxId: uid, State: api.ContainerState_CONTAINER_RUNNING,
-			Name:  cmp.Or(s.annotation("io.kubernetes.cri.container-name", "io.kubernetes.container.name"), "container"),
-			Env:   s.env(),
-			Linux: &api.LinuxContainer{CgroupsPath: parent + "/container", Resources: resources},
+			Id: "container", PodSandboxId: uid, Name: who.Name, State: api.ContainerState_CONTAINER_RUNNING, Env: s.env(),
+			Linux: &api.LinuxContainer{CgroupsPath: parent + "/container", Resources: s.resources()},
 		}},
 	}
+}
+
+func (s *Spec) linux() *specs.Linux { return cmp.Or(s.spec.Linux, &specs.Linux{}) }
+
+func (s *Spec) cpu() *specs.LinuxCPU {
+	return cmp.Or(cmp.Or(s.linux().Resources, &specs.LinuxResources{}).CPU, &specs.LinuxCPU{})
+}
+
+func (s *Spec) resources() *api.LinuxResources {
+	return api.FromOCILinuxResources(&specs.LinuxResources{CPU: s.cpu()}, nil)
 }
 
 func (s *Spec) env() []string { return cmp.Or(s.spec.Process, &specs.Process{}).Env }
@@ -87,16 +100,32 @@ func specQoS(cgroupsPath string, cpu *api.LinuxCPU) strategy.QoS {
 	}
 }
 
-// Tuned returns the spec with what was proposed for c. Like the runtime's
-// stored spec, it has the base quota and not an elastic ceiling. Every other
-// member keeps its value and its place, known to us or not.
-func (s *Spec) Tuned(c *report.Container) (json.RawMessage, error) {
+// Plan returns what the strategy would change, and the resulting spec. Like the
+// runtime's stored spec, that has the base quota and not an elastic ceiling.
+// Every other member keeps its value and its place, known to us or not.
+func (s *Spec) Plan(by *strategy.Strategy, machine *topology.Topology) (report.Status, json.RawMessage, error) {
+	status := Plan(by, machine, []Pod{s.describe()})
+	pod := &status.Pods[0]
+	pod.Proposed = nil // the real pod may have other containers
+	hints := cmp.Or(by.Proposed, by.Enforced).Match(s.who).ThreadHints(*s.cpu(), s.env())
+	text, err := s.tuned(&pod.Containers[0], hints)
+	return status, text, err
+}
+
+func (s *Spec) tuned(c *report.Container, hints []string) (json.RawMessage, error) {
 	text, was, now := json.RawMessage(s.text), c.Original, *cmp.Or(c.Proposed, &c.Original)
 	var err error
 	set := func(value string, path ...string) {
 		if err == nil {
 			text, err = setMember(text, path, json.RawMessage(value))
 		}
+	}
+	if len(hints) > 0 {
+		env, _ := json.Marshal(slices.Concat(s.env(), hints)) // strings always can be
+		set(string(env), "process", "env")
+	}
+	if slices.ContainsFunc(c.ProposedNotes, func(n strategy.Note) bool { return n.Reason == "legacy_gpu" }) {
+		return text, err // its values go to the cgroup alone
 	}
 	setCPU := func(name, value string) { set(value, "linux", "resources", "cpu", name) }
 	if quota := cmp.Or(c.ProposedBaseQuota, was.Quota); quota != was.Quota || now.Period != was.Period {

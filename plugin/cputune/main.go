@@ -43,6 +43,7 @@ func rootCommand() *cobra.Command {
 		enableCommand(),
 		statusCommand(),
 		explainCommand(),
+		planCommand(),
 		reserveCommand(),
 		doctorCommand(),
 		installCommand(),

@@ -26,7 +26,7 @@ type sampler struct {
 
 func samplerFlags(cmd *cobra.Command) *sampler {
 	s := new(sampler)
-	cmd.Flags().StringVar(&s.RunDir, "run-dir", daemon.Defaults().RunDir, "the daemon's run directory")
+	cmd.Flags().StringVar(&s.RunDir, "run-dir", daemon.Defaults().RunDir, "the daemon's run `folder`")
 	cmd.Flags().DurationVar(&s.length, "sample", time.Second, "how long to measure usage and throttling; 0 for no measuring")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if s.length != 0 && s.length < shortestSample {
