@@ -1,6 +1,7 @@
 #!/bin/sh
 # Builds the guest's disk, kernel and initrd in the directory $1.
 # The cached image is keyed by this file's content.
+# Debian 13, since the crun of Debian 12 refuses the OCI spec version of current runtimes.
 set -eu
 out=$1
 root=$out/root
@@ -13,16 +14,16 @@ mmdebstrap --mode=root --variant=apt --architectures=amd64 --include="$packages"
 	--dpkgopt=force-unsafe-io \
 	--dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/man/*' \
 	--dpkgopt='path-exclude=/usr/share/locale/*' \
-	--dpkgopt='path-exclude=/lib/modules/*/kernel/sound/*' \
-	--dpkgopt='path-exclude=/lib/modules/*/kernel/drivers/*' \
-	--dpkgopt='path-include=/lib/modules/*/kernel/drivers/*virtio*' \
-	--dpkgopt='path-include=/lib/modules/*/kernel/drivers/net/veth.ko' \
-	--dpkgopt='path-include=/lib/modules/*/kernel/drivers/net/dummy.ko' \
+	--dpkgopt='path-exclude=/usr/lib/modules/*/kernel/sound/*' \
+	--dpkgopt='path-exclude=/usr/lib/modules/*/kernel/drivers/*' \
+	--dpkgopt='path-include=/usr/lib/modules/*/kernel/drivers/*virtio*' \
+	--dpkgopt='path-include=/usr/lib/modules/*/kernel/drivers/net/veth.ko*' \
+	--dpkgopt='path-include=/usr/lib/modules/*/kernel/drivers/net/dummy.ko*' \
 	--setup-hook='mkdir -p "$1/etc/initramfs-tools/conf.d"' \
 	--setup-hook='printf "MODULES=list\nRESUME=none\n" >"$1/etc/initramfs-tools/conf.d/guest"' \
 	--setup-hook='mkdir -p "$1/usr/share/initramfs-tools/modules.d"' \
 	--setup-hook='printf "virtio_pci\nvirtio_blk\nvirtio_console\next4\ncrc32c_generic\n" >"$1/usr/share/initramfs-tools/modules.d/guest"' \
-	bookworm "$root" http://deb.debian.org/debian
+	trixie "$root" http://deb.debian.org/debian
 
 # Packages under test are installed whole.
 rm -f "$root"/etc/dpkg/dpkg.cfg.d/99mmdebstrap
