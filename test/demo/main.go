@@ -81,6 +81,9 @@ func compareServices(n *node.Node) (stock *node.Container) {
 		latencies := node.Result[[]float64](container, 0)
 		p99 := load.Percentile(latencies, 99)
 		fmt.Printf(" %5.0f ms %5.0f ms %10.0f%%  %s\n", load.Percentile(latencies, 50), p99, container.Pod.Throttled(), bar(p99/10))
+		if c.limit == 0 && load.Percentile(latencies, 50) > 40 {
+			fmt.Println("\n   Even without a limit, requests waited for a CPU. Try again when this machine is less busy.")
+		}
 		if stock == nil {
 			stock = container
 		}
@@ -92,7 +95,12 @@ func holdHog(n *node.Node) {
 	fmt.Printf("\n2. Elastic still limits. A hog with the same rule spends its credit, and is then held to %dm.\n\n", limit)
 	hog := start(n, "elastic", "hog", limit, "spin 2 1h")
 	cgroup := hog.Cgroup()
-	for second := range 9 {
+	// On a busy machine the hog gets less, and its credit lasts longer.
+	for second, held := 1, 0; held < 3; second++ {
+		if second > 30 {
+			fmt.Println("   This machine is too busy for the hog to spend its credit.")
+			return
+		}
 		before, began := cgroup.Stat().Usage, time.Now()
 		time.Sleep(time.Second)
 		cpus := (cgroup.Stat().Usage - before).Seconds() / time.Since(began).Seconds()
@@ -101,7 +109,10 @@ func holdHog(n *node.Node) {
 			n.Must(errors.New("the hog has no elastic quota: the demo needs two CPUs"))
 			return
 		}
-		fmt.Printf("   after %d s: credit %4.1f s, uses %4.0fm  %s\n", second+1, max(state.CreditLeft, 0), 1000*cpus, bar(20*cpus))
+		if state.AtBase != "" {
+			held++
+		}
+		fmt.Printf("   after %2d s: credit %4.1f s, uses %4.0fm  %s\n", second, max(state.CreditLeft, 0), 1000*cpus, bar(20*cpus))
 	}
 }
 
