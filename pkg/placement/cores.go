@@ -94,12 +94,32 @@ func (cs cores) pack(n int, own cpuset.Set) cores {
 		}
 		free = free.tightest(domain, n, own)
 	}
-	for _, mine := range []bool{true, false} {
-		for _, core := range slices.Backward(free) {
-			if n > 0 && core.CPUs.Overlaps(own) == mine {
-				taken, n = append(taken, core), n-core.CPUs.Size()
-			}
+	return append(taken, free.take(n, own)...)
+}
+
+// take takes cores with n CPUs or just over: those in own, then from the last
+// down. Where cores differ, as on hybrid chips, the wide ones are the fast ones
+// and go first.
+func (cs cores) take(n int, own cpuset.Set) (taken cores) {
+	rank := func(c topology.Core) int {
+		if c.CPUs.Overlaps(own) {
+			return cpuset.Limit
 		}
+		return c.CPUs.Size()
+	}
+	order := slices.Clone(cs)
+	slices.Reverse(order)
+	slices.SortStableFunc(order, func(a, b topology.Core) int { return rank(b) - rank(a) })
+	var rest cores
+	for _, core := range order {
+		if size := core.CPUs.Size(); size <= n {
+			taken, n = append(taken, core), n-size
+		} else {
+			rest = append(rest, core)
+		}
+	}
+	if n > 0 {
+		taken = append(taken, slices.MinFunc(rest, func(a, b topology.Core) int { return a.CPUs.Size() - b.CPUs.Size() }))
 	}
 	return taken
 }
