@@ -71,10 +71,11 @@ func parseOverride(key, text string, f *fields) (syntax.Fields, error) {
 
 // grant takes from an annotation what a tenant may set.
 func (s *Settings) grant(f *fields, asked *syntax.Fields, key string) {
-	if e := asked.Elastic.Value; asked.Elastic.Set() {
-		if e.Credit.Given() || e.StartupCredit.Given() {
-			s.note(FieldElastic, "not_overridable", "the annotation %s cannot set credit, which stays the rule's", key)
-		}
+	e := asked.Elastic.Value
+	if e.Credit.Given() || e.StartupCredit.Given() {
+		s.note(FieldElastic, "not_overridable", "the annotation %s cannot set credit, which stays the rule's", key)
+	}
+	if asked.Elastic.Set() {
 		granted := syntax.Default[syntax.Elastic]()
 		if current := f.elastic.get(); current != nil {
 			granted = *current
@@ -91,16 +92,9 @@ func (s *Settings) grant(f *fields, asked *syntax.Fields, key string) {
 		}
 	}
 	if given.quota != nil {
-		given.quota.source.Line = 0
 		if s.askedQuota = given.quota.value; s.askedQuota == nil {
 			s.askedQuota = &syntax.Quota{Share: syntax.Whole}
 		}
-	}
-	if given.burst != nil {
-		given.burst.source.Line = 0
-	}
-	if given.elastic != nil {
-		given.elastic.source.Line = 0
 	}
 	if given.quota != nil || given.elastic.get() != nil {
 		s.maxQuota = f.overrides.value.MaxQuota
@@ -154,7 +148,7 @@ func parseCPUBurst(text string, f *fields) (asked syntax.Fields, err error) {
 	case f.elastic.get() == nil:
 		asked.Elastic.Line = given
 	}
-	if config.CFSQuotaBurstPeriodSeconds != nil {
+	if elastic && config.CFSQuotaBurstPeriodSeconds != nil {
 		asked.Elastic.Value.Credit.Line = given // grant refuses it, with a note
 	}
 	return asked, nil

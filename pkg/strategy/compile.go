@@ -49,12 +49,15 @@ type setting[T any] struct {
 }
 
 // newSetting returns nil for a field that is not given. One that is dropped
-// has a source and no value.
+// has a source and no value. An annotation has no file.
 func newSetting[T any](f syntax.Field[T], field Field, rule, file string) *setting[T] {
 	if !f.Given() {
 		return nil
 	}
-	s := &setting[T]{source: Source{Field: field, Value: syntax.Format(f), Rule: rule, File: file, Line: f.Line}}
+	s := &setting[T]{source: Source{Field: field, Value: syntax.Format(f), Rule: rule, File: file}}
+	if file != "" {
+		s.source.Line = f.Line
+	}
 	if !f.Dropped {
 		s.value = new(f.Value)
 	}

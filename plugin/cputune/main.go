@@ -49,6 +49,7 @@ func rootCommand() *cobra.Command {
 		installCommand(),
 		uninstallCommand(),
 		hookCommand(),
+		importCommand(),
 		versionCommand(),
 	)
 	return root
