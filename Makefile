@@ -19,6 +19,15 @@ test: test-unit test-node
 test-unit:
 	go test ./...
 
+.PHONY: schema test-schema
+test: test-schema
+
+test-schema:
+	cd tools/schema && go test -count=1 ./...
+
+schema:
+	cd tools/schema && go run . >../../conf/strategy.schema.json
+
 # Results depend on the kernel and on programs built elsewhere, so none is cached.
 NODE_TEST := go test -count=1 -timeout=15m -v
 # Shows a package's results as they come, with the reason for each failure or skip.

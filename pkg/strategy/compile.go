@@ -32,6 +32,7 @@ func Compile(files []File, node NodeIdentity) (*Strategy, error) {
 		enforced = nil
 	}
 	s := &Strategy{Hash: Hash(files), Enforced: merge(enforced)}
+	s.UsesNodeLabels = slices.ContainsFunc(c.docs, func(d *document) bool { return d.Nodes.Value.Labels.Given() })
 	if len(enforced) < len(all) {
 		s.Proposed = merge(all)
 	}

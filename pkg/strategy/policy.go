@@ -34,6 +34,8 @@ type Strategy struct {
 	Enforced *Policy // the documents in enforce mode; never nil
 	Proposed *Policy // all documents; nil unless one is in observe mode
 	Warnings []string
+	// UsesNodeLabels says that some document selects on the node's labels.
+	UsesNodeLabels bool
 }
 
 // Policy is the effective settings of some documents on one node. The zero

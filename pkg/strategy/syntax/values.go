@@ -230,7 +230,7 @@ func (b *Burst) UnmarshalText(text []byte) error {
 		return noUnit(text, "write %s for a share of the quota, or %sms for a duration", Percent(n), decimal(n))
 	case unit == "m":
 		return mistake{text: fmt.Sprintf("%.60s could be millicores or minutes, and a burst is neither", text)}
-	case b.Time.UnmarshalText(text) != nil:
+	case strings.ContainsAny(unit, "0123456789h") || b.Time.UnmarshalText(text) != nil:
 		return notA("a percentage or a duration", text)
 	}
 	return nil
