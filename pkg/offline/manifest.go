@@ -71,7 +71,9 @@ func ReadManifest(text []byte, namespace string) ([]Pod, error) {
 			err = m.add(&document, "")
 		}
 	}
-	if !errors.Is(err, io.EOF) {
+	if load, ok := errors.AsType[*yaml.LoadError](err); ok {
+		return nil, fmt.Errorf("line %d: %s", load.Mark.Line, load.Message)
+	} else if !errors.Is(err, io.EOF) {
 		return nil, err
 	}
 	if len(m.pods) == 0 {
@@ -93,7 +95,7 @@ func (m *manifest) add(node *yaml.Node, impliedKind string) error {
 		Items yaml.Node
 	}
 	if err := node.Load(&head); err != nil {
-		return fmt.Errorf("line %d: not a Kubernetes object: %w", node.Line, err)
+		return err
 	}
 	kind := cmp.Or(head.Kind, impliedKind)
 	if itemKind, isList := strings.CutSuffix(kind, "List"); isList && impliedKind == "" {
@@ -104,17 +106,18 @@ func (m *manifest) add(node *yaml.Node, impliedKind string) error {
 		}
 		return nil
 	}
-	suffix, hasPods := podNameSuffix(kind)
-	if !hasPods {
-		return nil
-	}
 	var top object
-	if err := node.Load(&top); err != nil {
-		return err
-	}
+	err := node.Load(&top)
 	template := &top
 	if kind != "Pod" {
 		template = cmp.Or(cmp.Or(top.Spec.JobTemplate, &top).Spec.Template, &object{})
+	}
+	suffix, known := podNameSuffix(kind)
+	switch {
+	case !known && (kind == "" || len(template.Spec.Pod.Containers) == 0):
+		return nil
+	case err != nil:
+		return err
 	}
 	meta := template.Metadata
 	meta.Name = cmp.Or(top.Metadata.Name, top.Metadata.GenerateName+generated) + suffix
@@ -131,8 +134,8 @@ func (m *manifest) add(node *yaml.Node, impliedKind string) error {
 const generated = "xxxxx"
 
 // podNameSuffix returns what a kind's controller adds to the names of its
-// pods, which `match.pods` sees.
-func podNameSuffix(kind string) (suffix string, hasPods bool) {
+// pods, which `match.pods` sees, and whether the kind is sure to have pods.
+func podNameSuffix(kind string) (suffix string, known bool) {
 	switch kind {
 	case "Pod":
 		return "", true
@@ -141,6 +144,6 @@ func podNameSuffix(kind string) (suffix string, hasPods bool) {
 	case "Deployment", "ReplicaSet", "ReplicationController", "DaemonSet", "Job", "CronJob":
 		return "-" + generated, true
 	default:
-		return "", false
+		return "-" + generated, false
 	}
 }

@@ -60,6 +60,7 @@ func TestManifestsReadAsTheKubeletWould(t *testing.T) {
 		{"{kind: List, items: [{kind: Secret, spec: 3}, " + pod("containers: [{name: a}]") + "]}", "ns/p besteffort 0 a=0"},
 		{`{"kind": "PodList", "items": [{"metadata": {"generateName": "g-"}, "spec": {"containers": [{"name": "a"}]}}]}`, "ns/g-xxxxx besteffort 0 a=0"},
 		{"{kind: StatefulSet, metadata: {name: s}, spec: {template: {spec: {containers: [{name: a}]}}}}", "ns/s-0 besteffort 0 a=0"},
+		{"{kind: Rollout, metadata: {name: r}, spec: {template: {spec: {containers: [{name: a}]}}}}", "ns/r-xxxxx besteffort 0 a=0"},
 		{"{kind: CronJob, metadata: {name: c}, spec: {jobTemplate: {spec: {template: {spec: {containers: [{name: a}]}}}}}}", "ns/c-xxxxx besteffort 0 a=0"},
 	} {
 		if pods, err := ReadManifest([]byte(c[0]), "ns"); err != nil || brief(pods) != c[1] {
@@ -73,13 +74,13 @@ func TestBadManifestsNameTheCause(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                       "holds no Pod",
 		"kind: Service":          "holds no Pod",
-		"just words":             "line 1: not a Kubernetes object",
+		"just words":             "line 1: ",
 		"kind: Deployment":       "no containers",
 		limit("0,5"):             `"0,5" is not a quantity`,
 		limit("-1"):              "not a quantity",
 		limit("1e999999999"):     "not a quantity",
 		limit("500M"):            "500000000 CPUs",
-		limit("1\n  broken: [ "): "L4",
+		limit("1\n  broken: [ "): "line 43: did not find",
 	} {
 		if _, err := ReadManifest([]byte(text), "ns"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

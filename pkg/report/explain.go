@@ -68,7 +68,7 @@ func explainPod(p *page, s *Status, pod *Pod) {
 		p.line("Recent changes")
 		t = table{{"WHEN", "CONTAINER", "FIELD", "OLD", "NEW", "RULE", "CAUSE"}}
 		for _, c := range pod.Changes {
-			t.row(ago(s.Time, c.Time), cmp.Or(c.Container, podRow), string(c.Field), c.Old, c.New, cmp.Or(c.Rule, absent), c.Cause)
+			t.row(ago(s.Time, c.Time), cmp.Or(c.Container, podRow), string(c.Field), cmp.Or(c.Old, "all"), cmp.Or(c.New, "all"), cmp.Or(c.Rule, absent), c.Cause)
 		}
 		p.table("  ", t)
 	}
@@ -118,10 +118,9 @@ func containerFields(c *Container) table {
 				lines = append(lines, setBy(source))
 			}
 		}
-		if len(lines) == 0 && f.name == "quota" && c.Exclusive && c.Original.Limited() && !c.Wanted.Limited() {
-			lines = []string{"lifted, since it has exclusive CPUs"}
-		}
-		if len(lines) == 0 {
+		if implied := c.impliedCause(f.name); implied != "" {
+			lines = []string{implied}
+		} else if len(lines) == 0 {
 			lines = []string{absent}
 		}
 		t.row(append(f.cells(&c.Level), lines[0])...)
@@ -138,6 +137,25 @@ func containerFields(c *Container) table {
 		}
 	}
 	return t
+}
+
+// impliedCause says why a value differs from its original though no rule sets it.
+func (c *Container) impliedCause(name string) string {
+	if _, set := sourceOf(c.Sources, strategy.Field(name)); set {
+		return ""
+	}
+	switch {
+	case name == "quota" && c.Exclusive && c.Original.Limited() && !c.Wanted.Limited():
+		return "lifted, since it has exclusive CPUs"
+	case name == "quota" && c.Batch && c.Wanted.Quota != c.BaseQuota && c.Elastic == nil:
+		return "its share of what batch work is allowed"
+	case name == "cpuset" && c.Wanted.CPUs != c.Original.CPUs && c.Batch:
+		return "the node: the CPUs that are left for batch work"
+	case name == "cpuset" && c.Wanted.CPUs != c.Original.CPUs:
+		return "the node: reserved and exclusive CPUs are left out"
+	default:
+		return ""
+	}
 }
 
 // sourceOf returns the source of the first of the fields that has one.

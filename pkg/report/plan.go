@@ -153,6 +153,8 @@ func (list *proposals) addPod(pod *Pod) {
 		case entry{pod, c}.throttledEver() > 0:
 			list.stalled++
 			remarks = slices.Insert(remarks, 0, "no change")
+		case list.live && (slices.Equal(c.ProposedNotes, c.Notes) || unmanaged(c.ProposedSources)):
+			continue // no news
 		}
 		addLevel(c.Name, c.throttledCell(c.Stat)+" / "+pod.throttledCell(pod.Stat), differences, remarks)
 	}
@@ -160,6 +162,10 @@ func (list *proposals) addPod(pod *Pod) {
 	if list.changed > before && pod.Proposed != nil {
 		addLevel(podRow, "", bandwidthDifferences(pod.Wanted, *pod.Proposed), nil)
 	}
+}
+
+func unmanaged(sources []strategy.Source) bool {
+	return len(sources) == 1 && sources[0].Field == strategy.FieldIgnore
 }
 
 func bandwidthDifferences(now, planned Values) []difference {
@@ -211,14 +217,17 @@ func (c *Container) differences(allowed cpuset.Set) []difference {
 // proposedRule names the rule behind a planned value.
 func (c *Container) proposedRule(name string) string {
 	from := []strategy.Field{strategy.Field(name)}
-	switch name {
-	case "quota":
-		from = append(from, strategy.FieldNormalization, strategy.FieldCpuset) // exclusive CPUs lift it
-	case "mems":
+	switch {
+	case name == "mems", name == "quota" && c.Original.Limited() && !c.Proposed.Limited(): // lifted by exclusive CPUs
 		from = append(from, strategy.FieldCpuset)
+	case name == "quota":
+		from = append(from, strategy.FieldNormalization)
 	}
 	source, ok := sourceOf(c.ProposedSources, append(from, strategy.FieldIgnore)...)
-	if !ok {
+	switch {
+	case !ok && name == "cpuset" && c.Proposed.CPUs != c.Original.CPUs:
+		return "node" // it leaves reserved and exclusive CPUs
+	case !ok:
 		return absent
 	}
 	if source.File != "" {

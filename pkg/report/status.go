@@ -8,6 +8,9 @@ import (
 	"strings"
 )
 
+// mostWarnings leaves the screen to the containers.
+const mostWarnings = 2
+
 // View is how Overview arranges a status.
 type View struct {
 	ByThrottling bool // the most throttled first, not by name
@@ -40,7 +43,11 @@ func summary(s *Status) table {
 	}
 	t.strategy(s)
 	t.trouble(s)
-	for _, warning := range s.Strategy.Warnings {
+	for i, warning := range s.Strategy.Warnings {
+		if i == mostWarnings {
+			t.rowf("", "and %d more, which `cputune status -o json` lists", len(s.Strategy.Warnings)-i)
+			break
+		}
 		t.row("Warning", warning)
 	}
 	t.cpus(s)

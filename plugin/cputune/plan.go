@@ -1,7 +1,9 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -119,6 +121,9 @@ func (p *planner) offline(s *strategy.Strategy, path string) error {
 	if err != nil {
 		return err
 	}
+	if path == "-" {
+		path = "stdin"
+	}
 	machine := topology.Flat(max(p.cpus, 1))
 	footer := ""
 	if p.cpus == 0 {
@@ -154,7 +159,13 @@ func (p *planner) offline(s *strategy.Strategy, path string) error {
 	if _, err := io.WriteString(p.cmd.ErrOrStderr(), report.Remarks(&status)); err != nil {
 		return err
 	}
-	return printJSON(p.cmd.OutOrStdout(), tuned)
+	// printJSON would respell the & and < of a command line.
+	var indented bytes.Buffer
+	if err := json.Indent(&indented, bytes.TrimSpace(tuned), "", "  "); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(p.cmd.OutOrStdout(), &indented)
+	return err
 }
 
 func readWorkload(path string, stdin io.Reader) ([]byte, error) {
