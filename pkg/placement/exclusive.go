@@ -123,7 +123,8 @@ func (g *grants) allocate(i int) {
 			g.note(i, ReasonNoExclusive, "it needs %d CPUs in whole cores, and %d are free; runs shared", n, free.size())
 			return
 		}
-		if g.grant(i, g.choose(free, n, own).cpus()) {
+		// Where cores differ in width, the best choice may be a CPU too large.
+		if g.grant(i, g.choose(free, n, own).cpus()) || g.grant(i, free.take(n, cpuset.Set{}).cpus()) {
 			return
 		}
 	}

@@ -26,9 +26,8 @@ const (
 
 // Move takes a container to another domain. To becomes its previous assignment.
 type Move struct {
-	Key  string
-	From cpuset.Set
-	To   placement.Assignment
+	Key string
+	To  placement.Assignment
 }
 
 // Rebalancer remembers what it saw and did. The zero value is ready.
@@ -134,7 +133,7 @@ func (r *Rebalancer) relieve(from domain, domains []domain, level report.Assessm
 			target := percent(in.Load.Millis(cpus)+usage[c.Key], cpus)
 			after := max(target, from.usage-percent(usage[c.Key], from.cpus))
 			if target <= level.High && after < peak {
-				best, peak = &Move{c.Key, at.CPUs, placement.Assignment{CPUs: cpus, Within: from.kind}}, after
+				best, peak = &Move{c.Key, placement.Assignment{CPUs: cpus, Within: from.kind}}, after
 			}
 		}
 	}
