@@ -58,7 +58,7 @@ func TestSeries(t *testing.T) {
 		`strategy_info{hash="3fa9c1d2e4b5",observe="false"}`:                    1,
 		`writes_total{field="quota"}`:                                           7,
 		`conflicts_total{field="quota"}`:                                        0,
-		`skips_total{reason="burst_above_quota"}`:                               1,
+		`skips_total{reason="burst_clamped"}`:                                   1,
 		`handler_duration_seconds_bucket{event="CreateContainer",le="0.00025"}`: 0,
 		`handler_duration_seconds_bucket{event="CreateContainer",le="2"}`:       1,
 		`handler_duration_seconds_bucket{event="CreateContainer",le="+Inf"}`:    2,

@@ -8,8 +8,8 @@ import (
 	"strconv"
 )
 
-// page writes Prometheus's text format. The client library would stay in
-// every node's memory for this much.
+// page writes Prometheus's text format. The client library would hold nearly
+// 2 MiB of every node's memory to do it.
 type page struct {
 	out  *bufio.Writer
 	name string // of the current family

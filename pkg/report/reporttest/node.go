@@ -33,7 +33,7 @@ func Node() report.Status {
 		Elastic: &report.Elastic{Ceiling: 150000, Credit: 10, CreditLeft: 8.24, SecondsAtPeak: 5}}
 	proxy := report.Container{Name: "proxy", Level: Level("/web/proxy", 10000, 10000, 10000, 4), BaseQuota: 10000, Sources: []strategy.Source{burst}}
 	proxy.Stat.Bursts, proxy.Stat.BurstTime = 12, 48500
-	proxy.Notes = []strategy.Note{{Field: strategy.FieldBurst, Reason: "burst_above_quota", Text: "20ms is clamped to the quota"}}
+	proxy.Notes = []strategy.Note{{Field: strategy.FieldBurst, Reason: "burst_clamped", Text: "20ms is clamped to the quota"}}
 	hog := report.Container{Name: "app", Level: Level("/hog/app", 50000, 50000, 50000, 900), BaseQuota: 50000, Sources: elastic,
 		Elastic: &report.Elastic{Ceiling: 150000, Credit: 10, CreditLeft: -0.02, SecondsAtPeak: 5, AtBase: report.AtBaseCredit}}
 	db := report.Container{Name: "postgres", Level: Level("/db/postgres", 200000, -1, 0, 0), BaseQuota: -1, Exclusive: true,
@@ -55,7 +55,7 @@ func Node() report.Status {
 		Rebalance: &report.Balance{Low: 10, High: 10, Deviation: true,
 			Levels: []report.Assessment{{Within: strategy.L3, Average: 34, Low: 24, High: 44, Usage: []float64{40, 28}}}},
 		Batch:    &report.Batch{By: strategy.ByQuota, BudgetMillis: 2500, AllowanceMillis: 2000, UsageMillis: 1900, RequestMillis: 4000},
-		Counters: report.Counters{Writes: map[strategy.Field]uint64{strategy.FieldQuota: 7}, Skips: map[string]uint64{"burst_above_quota": 1}},
+		Counters: report.Counters{Writes: map[strategy.Field]uint64{strategy.FieldQuota: 7}, Skips: map[string]uint64{"burst_clamped": 1}},
 		Pods: []report.Pod{
 			{Namespace: "shop", Name: "web", UID: "uid-1", Level: Level("/web", 60000, 160000, 60000, 0), Containers: []report.Container{web, proxy},
 				Changes: []report.Change{{Time: now.Add(-90 * time.Second), Container: "app", Field: strategy.FieldQuota, Old: "50000", New: "150000", Rule: "web", Cause: "start"}}},
