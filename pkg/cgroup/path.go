@@ -25,6 +25,14 @@ func ParsePath(oci string) (Path, error) {
 	return Path(dir), nil
 }
 
+// ParseParent reads a pod's cgroup parent, which CRI-O gives as the name of a slice.
+func ParseParent(parent string) Path {
+	if !path.IsAbs(parent) {
+		parent = slicePath(parent)
+	}
+	return Path(path.Join("/", parent))
+}
+
 // slicePath nests a slice as systemd does: a-b.slice is in a.slice.
 func slicePath(slice string) string {
 	name := strings.TrimSuffix(slice, ".slice")

@@ -82,7 +82,7 @@ func Run(ctx context.Context, cfg Config) error {
 	}()
 	relabel := make(chan struct{}, 1)
 	go d.followLabels(ctx, relabel, changed)
-	_, _ = systemd.SdNotify(false, systemd.SdNotifyReady)
+	notifyReady()
 
 	for {
 		if d.wantsLabels() {
@@ -107,6 +107,8 @@ func Run(ctx context.Context, cfg Config) error {
 		}
 	}
 }
+
+func notifyReady() { _, _ = systemd.SdNotify(false, systemd.SdNotifyReady) }
 
 func nudge(c chan<- struct{}) {
 	select {

@@ -34,7 +34,7 @@ func (in *instance) currentIdentity() strategy.NodeIdentity {
 
 func (in *instance) wantsLabels() bool {
 	s := in.loaded.Load().strategy
-	return in.kube != nil && in.identity.Labels == nil && s != nil
+	return in.kube != nil && in.identity.Labels == nil && s != nil && s.UsesNodeLabels
 }
 
 // followLabels fetches the node's labels when asked, until that has worked.

@@ -32,6 +32,7 @@ func waitForLock(ctx context.Context, runDir string, log *zap.Logger) (*os.File,
 		return lock, err
 	}
 	log.Info("another instance acts on this node; waiting for it to end", zap.String("lock", lock.Name()))
+	notifyReady() // or the units ordered after ours wait too
 	done := make(chan error, 1)
 	go func() { done <- unix.Flock(int(lock.Fd()), unix.LOCK_EX) }()
 	select {

@@ -33,11 +33,11 @@ func (n *Node) due(at, now time.Time) bool {
 // than half of the wait, so that one wake-up serves many. The grid's steps are
 // the node sample's interval, doubled or halved.
 func (n *Node) shared(from, deadline time.Time) time.Time {
-	if deadline.IsZero() {
+	step, half := elastic.SampleEvery, deadline.Sub(from)/2
+	if deadline.IsZero() || half < time.Millisecond {
 		return deadline
 	}
-	step, half := elastic.SampleEvery, deadline.Sub(from)/2
-	for step > half && step > time.Millisecond {
+	for step > half {
 		step /= 2
 	}
 	for step*2 <= half {

@@ -70,7 +70,8 @@ func (n *Node) Update(sandbox *api.PodSandbox, ctr *api.Container, request *api.
 		return nil
 	}
 	p, before := c.pod, c.Original
-	if c.Original = overlay(c.Original, request); !before.Same(c.Original.Bandwidth) {
+	// The kubelet writes the pod's quota even if only the request has changed.
+	if c.Original = overlay(c.Original, request); !before.Same(c.Original.Bandwidth) || before.Shares != c.Original.Shares {
 		n.observe(p)
 		p.resized(before.Bandwidth, c.Original.Bandwidth)
 	}

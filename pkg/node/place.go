@@ -61,7 +61,7 @@ func (n *Node) placementInput() (in placement.Input, placed []*container) {
 		for _, c := range p.containers {
 			// Under its static policy the kubelet gives every container a cpuset.
 			n.static = n.static || c.live() && p.own && !c.Original.CPUs.Empty()
-			n.placing = n.placing || placement.Needed(n.policy, c.settings) || c.settings.Batch
+			n.placing = n.placing || placement.Needed(n.policy, c.settings) || c.settings.Batch || !c.Placement.CPUs.Empty()
 			if c.live() && c.kubeletPinned() {
 				pinned = pinned.Union(c.Original.CPUs)
 				if c.Placement, c.placed = (placement.Assignment{}), nil; c.settings.Cpuset != nil {

@@ -33,7 +33,7 @@ func (n *Node) reconcile(p *pod, why cause) {
 		_ = n.save(p) // claims what is wanted now
 	}
 	targets, owners := n.targets(p)
-	n.watch(p, targets)
+	n.watch(p)
 	n.Cgroups.Apply(targets)
 	ended := n.review(p, targets, owners, why)
 	_ = n.save(p) // releases what was restored; an older record only restores twice
@@ -45,8 +45,8 @@ func (n *Node) reconcile(p *pod, why cause) {
 		n.reconcile(p, causeStop)
 	case p.gone:
 		n.dropPod(p)
-	case !slices.Equal(p.watches, n.filesOf(p, targets)):
-		n.watch(p, targets)
+	default:
+		n.watch(p)
 	}
 }
 
@@ -58,6 +58,33 @@ func (n *Node) prepare(p *pod) {
 	if n.openBanks(p) {
 		n.aim(p)
 	}
+	for c := range p.live {
+		n.claimReplays(c)
+	}
+}
+
+// claimReplays takes back the fields that were restored once, but hold a value
+// of ours again because the runtime or systemd has replayed the stored spec.
+func (n *Node) claimReplays(c *container) {
+	marked := c.marks() &^ (c.Owned | c.sets)
+	if marked == 0 || c.State != record.Running {
+		return
+	}
+	for _, path := range n.levelsOf(c) {
+		if kernel, err := n.Cgroups.Read(path, marked); err == nil {
+			if path.Holds(kernel.Bandwidth, c.Seen.Bandwidth) {
+				kernel.Bandwidth = c.Seen.Bandwidth
+			}
+			c.Owned |= marked &^ kernel.Differs(c.Seen.Values)
+		}
+	}
+}
+
+func (n *Node) levelsOf(c *container) []cgroup.Path {
+	if c.levels == nil {
+		c.levels = n.Cgroups.Levels(c.Cgroup)
+	}
+	return c.levels
 }
 
 // survey reads the pod's cgroup, as far as it matters.
@@ -79,9 +106,9 @@ func (n *Node) save(p *pod) error {
 	needed := p.Owned != 0
 	for _, c := range p.containers {
 		if c.live() {
-			c.Owned |= c.sets | c.marks()
+			c.Owned |= c.sets
 		}
-		needed = needed || c.Owned != 0 || c.Placement.Exclusive
+		needed = needed || c.Owned|c.marks() != 0 || c.Placement.Exclusive
 	}
 	if !needed && p.unrecorded == nil {
 		n.Records.Remove(p.Pod)
@@ -120,10 +147,7 @@ func (n *Node) targets(p *pod) (targets []cgroup.Target, owners []*container) {
 		case holding && n.cgroupV1() && g.Want.Limited():
 			g.Want.Bandwidth = g.Want.AtMost(c.Original.Bandwidth)
 		}
-		if c.levels == nil {
-			c.levels = n.Cgroups.Levels(c.Cgroup)
-		}
-		for _, g.Path = range c.levels {
+		for _, g.Path = range n.levelsOf(c) {
 			targets, owners = append(targets, g), append(owners, c)
 		}
 	}

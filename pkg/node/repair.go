@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/cputune/cputune/pkg/cgroup"
+	"github.com/cputune/cputune/pkg/record"
 	"github.com/cputune/cputune/pkg/strategy"
 )
 
@@ -89,28 +90,29 @@ func (n *Node) countWrites(p *pod, g cgroup.Target, why cause) {
 }
 
 // filesOf returns the files to watch: those of the fields that are still ours.
-func (n *Node) filesOf(p *pod, targets []cgroup.Target) []string {
-	var files []string
-	for _, g := range targets {
-		owned := p.Owned
-		for _, c := range p.containers {
-			if slices.Contains(c.levels, g.Path) {
-				owned = c.Owned
+func (n *Node) filesOf(p *pod) (files []string) {
+	add := func(path cgroup.Path, fields cgroup.Fields) {
+		if fields.Has(cgroup.Burst) {
+			fields |= cgroup.Quota // it caps the burst
+		}
+		files = append(files, n.Cgroups.FilesOf(path, fields)...)
+	}
+	add(p.Cgroup, p.Owned)
+	for c := range p.live {
+		if fields := c.Owned | c.marks(); fields != 0 && c.State == record.Running {
+			for _, path := range n.levelsOf(c) {
+				add(path, fields)
 			}
 		}
-		if owned.Has(cgroup.Burst) {
-			owned |= cgroup.Quota // it caps the burst
-		}
-		files = append(files, n.Cgroups.FilesOf(g.Path, owned)...)
 	}
 	return files
 }
 
-func (n *Node) watch(p *pod, targets []cgroup.Target) {
+func (n *Node) watch(p *pod) {
 	if n.Watcher == nil {
 		return
 	}
-	files := n.filesOf(p, targets)
+	files := n.filesOf(p)
 	for _, name := range p.watches {
 		if !slices.Contains(files, name) {
 			n.Watcher.Remove(name)

@@ -37,16 +37,19 @@ type resize struct {
 // observe reads the pod's quota. While that is not ours, it is the original.
 func (n *Node) observe(p *pod) {
 	kernel, err := n.Cgroups.Read(p.Cgroup, cgroup.Quota)
-	switch r := &p.resize; {
-	case err != nil:
+	if err != nil {
 		return
-	case !p.Owned.Has(cgroup.Quota):
-		p.Original, r.estimate = kernel.Bandwidth, kernel.Bandwidth
-	case kernel.Quota != p.Held.Quota: // on v1 a new period alone is half a write
+	}
+	r, owned := &p.resize, p.Owned.Has(cgroup.Quota)
+	// On v1 a new period alone is half a write.
+	if kernel.Quota != p.Held.Quota && (owned || p.Held.Limited()) {
 		r.foreign, r.foreignAt = kernel.Bandwidth, time.Now()
 		if p.holding() {
 			r.holdUntil = r.foreignAt.Add(kubeletSettle)
 		}
+	}
+	if !owned && !r.active {
+		p.Original, r.estimate = kernel.Bandwidth, kernel.Bandwidth
 	}
 	p.Held = kernel.Bandwidth
 }
@@ -54,7 +57,7 @@ func (n *Node) observe(p *pod) {
 // resized notes that a container's limit has changed.
 func (p *pod) resized(from, to cgroup.Bandwidth) {
 	r := &p.resize
-	if !p.Owned.Has(cgroup.Quota) || !from.Limited() || !to.Limited() || !r.estimate.Limited() {
+	if !from.Limited() || !to.Limited() || !r.estimate.Limited() {
 		return
 	}
 	period := r.estimate.Period
@@ -68,7 +71,7 @@ func (r *resize) recentWrite() bool { return time.Since(r.foreignAt) < kubeletLe
 func (p *pod) awaitKubelet() {
 	switch r := &p.resize; {
 	case !r.active:
-	case r.recentWrite() && p.Cgroup.Holds(r.foreign, r.estimate):
+	case !p.Owned.Has(cgroup.Quota), r.recentWrite() && p.Cgroup.Holds(r.foreign, r.estimate):
 		p.endResize()
 	default:
 		r.holdUntil = time.Now().Add(kubeletWait)

@@ -54,7 +54,7 @@ func (n *Node) Marked() bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, c := range n.containers {
-		if n.disabled && c.live() && !c.legacyGPU && c.marks() != 0 {
+		if n.disabled && !c.legacyGPU && c.marks() != 0 {
 			return true
 		}
 	}
@@ -70,7 +70,7 @@ func (n *Node) Unmark(containers []*api.Container) []*api.ContainerUpdate {
 	var updates []*api.ContainerUpdate
 	for _, ctr := range containers {
 		c := n.containers[ctr.GetId()]
-		if c == nil || !n.disabled || !c.live() || c.legacyGPU || c.marks() == 0 {
+		if c == nil || !n.disabled || c.legacyGPU || c.marks() == 0 {
 			continue
 		}
 		if n.seeSpec(c, ctr.GetLinux().GetResources(), false) {

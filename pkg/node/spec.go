@@ -78,8 +78,11 @@ func (p *pod) spelledOut(v cgroup.Values) cgroup.Values {
 }
 
 // marks returns the fields in which the runtime's stored spec holds a value of
-// ours. The runtime and systemd replay those, so they stay ours until it is put right.
+// ours. The runtime and systemd replay those, so they are watched until it is put right.
 func (c *container) marks() cgroup.Fields {
+	if !c.live() {
+		return 0
+	}
 	original := c.pod.spelledOut(c.Original.Values)
 	return c.pod.spelledOut(c.Seen.Values).Differs(original) | c.pod.spelledOut(c.Sent.Values).Differs(original)
 }

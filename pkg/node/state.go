@@ -123,7 +123,8 @@ func (n *Node) dropContainers(p *pod, drop func(*container) bool) {
 
 func (n *Node) dropPod(p *pod) {
 	n.dropContainers(p, func(*container) bool { return true })
-	n.watch(p, nil)
+	p.Owned = 0
+	n.watch(p)
 	n.Records.Remove(p.Pod)
 	delete(n.pods, p.Key)
 }
@@ -132,22 +133,27 @@ func (n *Node) dropPod(p *pod) {
 // its sandbox, which the kubelet may replace, so it goes by its cgroup.
 func (n *Node) podOf(sandbox *api.PodSandbox, path cgroup.Path) *pod {
 	parent, key := path.Parent(), sandbox.GetId()
-	own := parent.IsPod(sandbox.GetUid())
-	if own {
-		key = string(parent)
+	p := n.pods[key]
+	if parent.IsPod(sandbox.GetUid()) {
+		key, p = string(parent), n.findPod(parent)
 	}
-	if p := n.pods[key]; p != nil {
+	if p != nil {
 		return p
-	}
-	if own && n.Records != nil {
-		if r := n.Records.Recover(parent); r != nil {
-			return n.addPod(r)
-		}
 	}
 	return n.addPod(&record.Pod{
 		Key: key, UID: sandbox.GetUid(), Namespace: sandbox.GetNamespace(), Name: sandbox.GetName(),
 		Cgroup: parent, Original: cgroup.None(), Held: cgroup.None(),
 	})
+}
+
+// findPod returns the pod with the given cgroup, if we know it or it holds our record.
+func (n *Node) findPod(path cgroup.Path) *pod {
+	if n.pods[string(path)] == nil && n.Records != nil {
+		if r := n.Records.Recover(path); r != nil {
+			return n.addPod(r)
+		}
+	}
+	return n.pods[string(path)]
 }
 
 // track returns the container that an event is about, and whether it is new to

@@ -102,10 +102,7 @@ func (n *Node) describe(p *pod, detail bool) report.Pod {
 			Level: report.Level{Original: valuesOf(c.Original.Values), Wanted: valuesOf(c.want), Notes: c.allNotes()},
 		}
 		if c.State == record.Running && n.Cgroups != nil {
-			if c.levels == nil {
-				c.levels = n.Cgroups.Levels(c.Cgroup)
-			}
-			n.measure(&row.Level, c.levels, cgroup.Quota|cgroup.Burst|cgroup.CPUs|c.Owned)
+			n.measure(&row.Level, n.levelsOf(c), cgroup.Quota|cgroup.Burst|cgroup.CPUs|c.Owned)
 		}
 		row.Elastic = c.describeElastic(row.Stat)
 		if detail && row.Exclusive {

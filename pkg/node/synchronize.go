@@ -30,9 +30,9 @@ func (n *Node) Synchronize(runtime Runtime, sandboxes []*api.PodSandbox, contain
 	for _, ctr := range containers {
 		listed[ctr.GetId()] = ctr.GetState() != api.ContainerState_CONTAINER_STOPPED && byID[ctr.GetPodSandboxId()] != nil
 	}
-	for _, ctr := range containers {
-		if path, err := cgroup.ParsePath(ctr.GetLinux().GetCgroupsPath()); err == nil && listed[ctr.GetId()] {
-			n.podOf(byID[ctr.GetPodSandboxId()], path) // may recover a record
+	for _, sandbox := range sandboxes {
+		if parent := cgroup.ParseParent(sandbox.GetLinux().GetCgroupParent()); parent.IsPod(sandbox.GetUid()) {
+			n.findPod(parent)
 		}
 	}
 	// Ends come first, so that a restarted container finds the one it succeeds.
