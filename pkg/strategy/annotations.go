@@ -1,6 +1,7 @@
 package strategy
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -37,6 +38,7 @@ func tooLong(limit int) error { return fmt.Errorf("it is longer than %d KiB", li
 
 // override lays the pod's annotations over f, the most specific one last.
 func (s *Settings) override(f *fields, c *Container) {
+	ruled := f.elastic.get()
 	for _, key := range []string{burstAnnotation, podAnnotation, containerAnnotation + c.Name} {
 		text, given := c.Annotations[key]
 		if !given {
@@ -51,7 +53,7 @@ func (s *Settings) override(f *fields, c *Container) {
 			s.badAnnotation(key, err)
 			continue
 		}
-		s.grant(f, &asked, key)
+		s.grant(f, &asked, key, ruled)
 	}
 }
 
@@ -69,15 +71,16 @@ func parseOverride(key, text string, f *fields) (syntax.Fields, error) {
 	return asked, nil
 }
 
-// grant takes from an annotation what a tenant may set.
-func (s *Settings) grant(f *fields, asked *syntax.Fields, key string) {
+// grant takes from an annotation what a tenant may set. ruled is the rule's
+// elastic, whose credit holds even if an earlier annotation dropped it.
+func (s *Settings) grant(f *fields, asked *syntax.Fields, key string, ruled *syntax.Elastic) {
 	e := asked.Elastic.Value
 	if e.Credit.Given() || e.StartupCredit.Given() {
 		s.note(FieldElastic, "not_overridable", "the annotation %s cannot set credit, which stays the rule's", key)
 	}
 	if asked.Elastic.Set() {
 		granted := syntax.Default[syntax.Elastic]()
-		if current := f.elastic.get(); current != nil {
+		if current := cmp.Or(f.elastic.get(), ruled); current != nil {
 			granted = *current
 		}
 		if e.Ceiling.Given() {

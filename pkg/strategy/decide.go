@@ -83,7 +83,7 @@ func (s Settings) Decide(f Facts) Decision {
 	if s.normalization > 0 {
 		base = scaleUp(base, int64(syntax.One), int64(s.normalization))
 	}
-	if base > bound {
+	if s.askedQuota != nil && base > bound {
 		base = bound
 		d.note(FieldQuota, "override_bound", "the annotation's quota is clamped to overrides.maxQuota, %s", s.maxQuota)
 	}
@@ -136,7 +136,7 @@ func (s *Settings) chooseQuota(d *Decision, f Facts, original, period int64) (qu
 	switch {
 	case s.maxQuota > 0 && imposed:
 		bound = share(resolve(chosen), s.maxQuota)
-	case s.maxQuota > 0 && (s.askedQuota != nil || chosen == nil || !chosen.Unlimited):
+	case s.maxQuota > 0:
 		bound = share(original, s.maxQuota)
 	}
 	if s.askedQuota != nil && (!imposed || s.askedQuota.Share == 0) {
