@@ -35,11 +35,14 @@ func ParseParent(parent string) Path {
 
 // slicePath nests a slice as systemd does: a-b.slice is in a.slice.
 func slicePath(slice string) string {
+	const longestUnit = 255
 	name := strings.TrimSuffix(slice, ".slice")
-	switch name {
-	case "-":
+	switch {
+	case name == "-":
 		return ""
-	case "":
+	case len(slice) > longestUnit:
+		return "/" // makes the whole unclean
+	case name == "":
 		name = "system"
 	}
 	var dir strings.Builder

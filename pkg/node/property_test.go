@@ -78,7 +78,7 @@ func (w *world) step(r *rand.Rand) {
 // refuses the kubelet before the daemon hears of it.
 func (w *world) tryResize(c *fakeContainer, millis int64) {
 	pod := w.kernel.Groups[w.podPath(c.pod)]
-	if millis == c.millis || w.node == nil && (millis < c.millis || pod.Bandwidth != c.pod.limit() || w.group(c).Bandwidth != limit(c.millis)) ||
+	if millis == c.millis || w.node == nil && (millis < c.millis || c.spec.Burst > millis*100 || pod.Bandwidth != c.pod.limit() || w.group(c).Bandwidth != limit(c.millis)) ||
 		w.kernel.Version == 1 && !pod.Limited() && c.pod.limit().Limited() {
 		return
 	}
