@@ -10,11 +10,13 @@ import (
 	"github.com/cputune/cputune/test/node"
 )
 
-// The NRI index of each plugin. Probes sit between them.
+// NRI indices: the empty plugin and the agent each sit between two probes.
 const (
-	emptyIndex    = "02"
-	balloonsIndex = "04"
-	koordletIndex = "06"
+	beforeEmpty = "01"
+	emptyIndex  = "02"
+	afterEmpty  = "03"
+	agentIndex  = "50" // cputune's
+	afterAgent  = "99"
 )
 
 // metricsAddress is the daemon's default, in the node's own network namespace.
@@ -64,7 +66,7 @@ spec:
   agent: {nodeResourceTopology: false}
   balloonTypes: [{name: all, namespaces: ["*"], minBalloons: 1, minCPUs: 1}]
 `), 0o644))
-	return b.spawn(nriStarted, b.balloons, "-config-file", config, "-nri-plugin-index", balloonsIndex,
+	return b.spawn(nriStarted, b.balloons, "-config-file", config, "-nri-plugin-index", agentIndex,
 		"-nri-socket", node.NRISocket, "-state-dir", filepath.Join(b.Dir, "balloons"), "-pid-file", filepath.Join(b.Dir, "balloons.pid"))
 }
 
@@ -93,7 +95,7 @@ func (b *bench) startKoordlet(slo string) *node.Process {
 	dir, err := os.MkdirTemp(b.Dir, "koordlet")
 	b.Must(errors.Join(err, os.WriteFile(filepath.Join(dir, "koordlet.json"), nil, 0o644)))
 	return b.spawn(nriStarted, "env", "NODE_NAME="+node.Name, "agent_mode=hostMode", "KUBECONFIG="+node.Kubeconfig, b.koordlet,
-		"-addr=127.0.0.1:9316", "-feature-gates=RdtResctrl=false", "-runtime-hooks-nri-plugin-index="+koordletIndex,
+		"-addr=127.0.0.1:9316", "-feature-gates=RdtResctrl=false", "-runtime-hooks-nri-plugin-index="+agentIndex,
 		"-runtime-hooks-config-path="+dir, "-runtime-hooks-addr="+dir+"/hooks.sock", "-runtime-hooks-host-endpoint="+dir+"/hooks.sock",
 		"-tsdb-path="+dir+"/tsdb", "-prediction-checkpoint-filepath="+dir+"/prediction", "-audit-log-dir="+dir+"/audit")
 }

@@ -67,7 +67,7 @@ func change(b *bench) {
 	b.StopPlugin()
 
 	// Runtimes with NRI before 0.12.1 can deadlock here, which is why cputune sends no updates.
-	plugin := b.newChain(node.NRISocket, "01").stubs[0]
+	plugin := b.newChain(node.NRISocket, agentIndex).stubs[0]
 	measure(nriUpdates, b.repeats, func(percent int) func() {
 		updates := make([]*api.ContainerUpdate, count)
 		for i, id := range ids {

@@ -2,6 +2,8 @@ package main
 
 import (
 	"math/rand/v2"
+	"os"
+	"syscall"
 	"time"
 
 	"github.com/cputune/cputune/test/load"
@@ -34,9 +36,11 @@ func (b *bench) idleSpecs() []node.PodSpec {
 
 // idle measures one daemon, which has seen every pod start, under three strategies.
 func idle(b *bench) {
+	done := b.takeTurn()
 	empty := b.startEmpty(node.NRISocket)
 	b.startCputune(node.Rules("burst: 100%"))
 	b.RunPods(b.idleSpecs()...)
+	done()
 	b.recordIdle(map[string]*node.Process{emptyPlugin: empty, static: b.Plugin})
 	b.SetStrategy(node.Rules(elasticRule))
 	b.recordIdle(map[string]*node.Process{allElastic: b.Plugin})
@@ -44,29 +48,38 @@ func idle(b *bench) {
 	b.recordIdle(map[string]*node.Process{allFeatures: b.Plugin})
 }
 
-// idlePeers has a node of its own, as the peers write what cputune writes.
-func idlePeers(b *bench) {
-	peers := map[string]*node.Process{}
+func idleKoordlet(b *bench) {
 	if b.koordlet != "" {
-		peers[koordlet] = b.startKoordlet(koordletBurst)
+		b.idlePeer(koordlet, func() *node.Process { return b.startKoordlet(koordletBurst) })
 	}
+}
+
+func idleBalloons(b *bench) {
 	if b.balloons != "" {
-		peers[balloons] = b.startBalloons()
+		b.idlePeer(balloons, b.startBalloons)
 	}
-	if len(peers) == 0 {
-		return
-	}
+}
+
+// idlePeer has a node to itself, as the agents would fight over the same pods.
+func (b *bench) idlePeer(name string, start func() *node.Process) {
+	done := b.takeTurn()
+	peer := start()
 	b.startEmpty(node.NRISocket)
-	probes := b.newChain(node.NRISocket, "01", "03", "05", "07")
+	probes := b.newChain(node.NRISocket, beforeEmpty, afterEmpty, afterAgent)
 	for _, spec := range b.idleSpecs() {
 		b.RunPod(spec)
 	}
-	for position, name := range []string{1: balloons, 2: koordlet} {
-		if peers[name] != nil {
-			b.recordStarts(name, probes, position)
-		}
-	}
-	b.recordIdle(peers)
+	done()
+	b.recordStarts(name, probes)
+	b.recordIdle(map[string]*node.Process{name: peer})
+}
+
+// takeTurn lets one job at a time start pods, so that the starts can be timed.
+func (b *bench) takeTurn() (done func()) {
+	dir, err := os.Open(b.out)
+	b.Must(err)
+	b.Must(syscall.Flock(int(dir.Fd()), syscall.LOCK_EX))
+	return func() { b.Must(dir.Close()) }
 }
 
 func (b *bench) recordIdle(agents map[string]*node.Process) {

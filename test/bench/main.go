@@ -57,7 +57,7 @@ func suites() []suite {
 		{"hog", []job{{"hog", true, hog}}, reportHog},
 		{"neighbour", []job{{"neighbour", true, neighbour}}, reportNeighbour},
 		{"batch", []job{{"batch", true, batch}}, reportBatch},
-		{"idle", []job{{"idle", false, idle}, {"idle-peers", true, idlePeers}}, reportIdle},
+		{"idle", []job{{"idle", false, idle}, {"idle-balloons", false, idleBalloons}, {"idle-koordlet", true, idleKoordlet}}, reportIdle},
 		{"change", []job{{"change", false, change}}, reportChange},
 		{"scale", []job{{"scale", false, scaleOnNode}}, reportScale},
 		{"inprocess", []job{{"inprocess", false, scaleInProcess}}, reportScale},

@@ -97,9 +97,9 @@ const (
 	addsP99 = "adds to a start, p99, ms"
 )
 
-// recordStarts compares the plugin after position with the empty one, which is the first.
-func (b *bench) recordStarts(name string, c *chain, position int) {
-	own, empty := c.gap(position), c.gap(0)
+// recordStarts takes a chain with the empty plugin in its first gap, and the agent in its second.
+func (b *bench) recordStarts(name string, c *chain) {
+	empty, own := c.gap(0), c.gap(1)
 	b.record(name, addsP50, load.Percentile(own, 50)-load.Percentile(empty, 50))
 	b.record(name, addsP99, load.Percentile(own, 99)-load.Percentile(empty, 99))
 }

@@ -85,7 +85,7 @@ func scaleInProcess(b *bench) {
 func (b *bench) scale(f fleet, sizes []int) {
 	random := rand.New(rand.NewPCG(b.seed, 0))
 	b.startEmpty(f.socket)
-	probes := b.newChain(f.socket, "01", "03", "99")
+	probes := b.newChain(f.socket, beforeEmpty, afterEmpty, afterAgent)
 	b.startCputune(randomRules(b.seed, ruleCounts()[0], 110), "--nri-socket", f.socket, "--metrics-per-container")
 	running := 0
 	for _, size := range sizes {
@@ -108,7 +108,7 @@ func (b *bench) scale(f fleet, sizes []int) {
 					f.run(spec)()
 					left -= len(spec.Containers)
 				}
-				b.recordStarts(name, probes, 1)
+				b.recordStarts(name, probes)
 			}
 			b.record(name, peakRSS, b.memory(b.Plugin, "VmHWM"))
 		}
