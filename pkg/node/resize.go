@@ -41,8 +41,8 @@ func (n *Node) observe(p *pod) {
 		return
 	}
 	r, owned := &p.resize, p.Owned.Has(cgroup.Quota)
-	// On v1 a new period alone is half a write.
-	if kernel.Quota != p.Held.Quota && (owned || p.Held.Limited()) {
+	// On v1 a new period alone is half a write. The original again is systemd's reload.
+	if kernel.Quota != p.Held.Quota && (owned || p.Held.Limited()) && (r.active || !p.Cgroup.Holds(kernel.Bandwidth, p.Original)) {
 		r.foreign, r.foreignAt = kernel.Bandwidth, time.Now()
 		if p.holding() {
 			r.holdUntil = r.foreignAt.Add(kubeletSettle)
