@@ -13,6 +13,7 @@ export PACKAGE_VERSION
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
+go build -trimpath -o "$work/cputune" ./plugin/cputune # one that runs here, for its help
 nfpm=$(go -C tools/dist tool -n nfpm)
 mkdir -p "$DIST"
 rm -f "$DIST"/cputune_*.tar.gz "$DIST"/cputune_*.deb "$DIST"/cputune-*.rpm
@@ -23,10 +24,10 @@ for GOARCH in $ARCHES; do
 	mkdir -p "$STAGE/man" "$STAGE/completions"
 	cp -R LICENSE README.md docs conf systemd "bin/linux-$GOARCH/cputune" "$STAGE"
 	find "$STAGE" -name '*.go' -delete
-	packaging/man.sh bin/cputune >"$STAGE/man/cputune.1"
+	packaging/man.sh "$work/cputune" >"$STAGE/man/cputune.1"
 	gzip -9n "$STAGE/man/cputune.1"
 	for shell in bash zsh fish; do
-		bin/cputune completion $shell >"$STAGE/completions/$shell"
+		"$work/cputune" completion $shell >"$STAGE/completions/$shell"
 	done
 	tar -C "$work" --sort=name --owner=0 --group=0 --numeric-owner -czf "$DIST/$name.tar.gz" "$name"
 	for packager in deb rpm; do

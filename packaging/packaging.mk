@@ -3,11 +3,11 @@ DIST ?= dist
 IMAGE ?= localhost/cputune:$(shell sed -n 's/^appVersion: //p' conf/chart/Chart.yaml)
 CROSS := $(ARCHES:%=bin/linux-%/cputune)
 
-.PHONY: dist image manifests $(CROSS)
+.PHONY: dist image manifests test-install e2e-install $(CROSS)
 $(CROSS): bin/linux-%/cputune:
 	GOOS=linux GOARCH=$* go build -trimpath -ldflags '$(LDFLAGS)' -o $@ ./plugin/cputune
 
-dist: build $(CROSS)
+dist: $(CROSS)
 	VERSION='$(VERSION)' ARCHES='$(ARCHES)' DIST='$(DIST)' packaging/dist.sh
 
 image: $(CROSS)
@@ -18,3 +18,13 @@ image: $(CROSS)
 
 manifests:
 	packaging/manifests.sh conf/kubernetes
+
+test: test-install
+test-install:
+	cd test && $(NODE_TEST) -run='Plugin|Toggle' ./install | $(RESULTS)
+
+e2e: e2e-install
+e2e-install: test-install
+	cd test && CPUTUNE_NODE=containerd-1.7 $(NODE_TEST) -run='Plugin|Toggle' ./install | $(RESULTS)
+	cd test && CPUTUNE_NODE=controllers $(NODE_TEST) -run='Helm|Manifests' ./install | $(RESULTS)
+	cd test && $(NODE_TEST) ./packages | $(RESULTS)

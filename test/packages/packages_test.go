@@ -1,0 +1,162 @@
+// Package packages tests what `make dist` builds, on a systemd machine under QEMU.
+package packages
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/cputune/cputune/test/guest"
+	"github.com/cputune/cputune/test/node"
+)
+
+func must[T any](value T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return value
+	}
+}
+
+// makeDist builds the amd64 packages of a version in a folder of that name.
+func makeDist(t *testing.T, dir, version string) {
+	t.Helper()
+	cmd := exec.Command("make", "dist", "ARCHES=amd64", "VERSION="+version, "DIST="+filepath.Join(dir, version))
+	cmd.Dir = must(node.Repository())(t)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("make dist: %v\n%s", err, out)
+	}
+}
+
+// machine is a guest with a kubelet that runs one pod, limited to 500m, on a
+// containerd 1.7 whose NRI is off. Neither is started at boot.
+type machine struct {
+	*guest.Guest
+	t *testing.T
+}
+
+func newMachine(t *testing.T, shared string) machine {
+	t.Helper()
+	if os.Geteuid() != 0 && os.Getenv("CI") != "true" {
+		t.Skip("LEFT OUT: building the guest needs root")
+	}
+	tools := must(node.Tools(node.Options{Runtime: node.Containerd17, Kubelet: true}))(t)
+	t.Setenv("PATH", strings.Join(tools, ":")+":"+os.Getenv("PATH"))
+	if err := node.WriteImage(shared+"/workload.tar", node.Image, must(exec.LookPath("workload"))(t)); err != nil {
+		t.Fatal(err)
+	}
+	m := machine{guest.Start(t, append(tools, shared, must(filepath.Abs("testdata"))(t))...), t}
+	t.Cleanup(func() {
+		if t.Failed() {
+			log, _ := m.Output(context.Background(), "journalctl -n 40 -u cputune; journalctl -n 10 -u kubelet")
+			t.Log(log)
+		}
+	})
+	setUp := "cp -R " + guest.Quote(must(filepath.Abs("testdata"))(t)) + "/etc /\n"
+	for _, program := range []string{"containerd", "containerd-shim-runc-v2", "ctr", "kubelet"} {
+		setUp += "ln -s " + guest.Quote(must(exec.LookPath(program))(t)) + " /usr/local/bin/\n"
+	}
+	m.run(setUp + "systemctl start containerd; ctr -n k8s.io images import " + shared + "/workload.tar; systemctl start kubelet")
+	return m
+}
+
+// run runs a script that must succeed and print each of the parts.
+func (m machine) run(script string, parts ...string) string {
+	m.t.Helper()
+	out := must(m.Output(m.t.Context(), "exec 2>&1\n"+script))(m.t)
+	for _, part := range parts {
+		if !strings.Contains(out, part) {
+			m.t.Fatalf("%s\nprinted no %q:\n%s", script, part, out)
+		}
+	}
+	return out
+}
+
+// burstCheck is a script that succeeds if the pod's cgroup and its container's have this burst.
+func burstCheck(burst int) string {
+	return fmt.Sprintf(`got=$(grep -lx '50000 100000' $(find /sys/fs/cgroup/kubepods.slice -name cpu.max) | sed 's/$/.burst/' | xargs -r cat | xargs)
+echo "bursts: $got"; test "$got" = '%[1]d %[1]d'`, burst)
+}
+
+func (m machine) expectBurst(burst int) {
+	m.t.Helper()
+	m.run(burstCheck(burst))
+}
+
+func (m machine) awaitBurst(burst int) {
+	m.t.Helper()
+	m.run(fmt.Sprintf("for i in $(seq 180); do (%s) >/dev/null 2>&1 && exit; sleep 1; done\n%[1]s", burstCheck(burst)))
+}
+
+// expectNoTrace checks that no file is named after cputune, and the runtime's config is as it was.
+func (m machine) expectNoTrace() {
+	m.t.Helper()
+	if left := m.run(`find /etc /opt /run /usr/bin /usr/local /usr/lib/systemd /usr/share/doc /usr/share/man /var/lib /var/log -xdev -name '*cputune*'
+grep -r nri /etc/containerd || true
+pgrep -a cputune || true`); left != "" {
+		m.t.Fatalf("left behind:\n%s", left)
+	}
+}
+
+func TestSystemdAndDeb(t *testing.T) {
+	shared := t.TempDir()
+	makeDist(t, shared, "v0.0.1")
+	makeDist(t, shared, "v0.0.2")
+	m := newMachine(t, shared)
+	m.run("cd " + shared + "/v0.0.1; sha256sum -c SHA256SUMS; tar -C /root -xzf cputune_0.0.1_linux_amd64.tar.gz")
+	const unpacked = "/root/cputune_0.0.1_linux_amd64/cputune"
+	m.awaitBurst(0)
+
+	t.Log("the tarball installs the service, which adopts a running pod")
+	m.run("! "+unpacked+" doctor", "fail  nri", "cputune install --restart")
+	m.run(unpacked+" install --restart", "+   disable = false", "run systemctl restart containerd")
+	m.awaitBurst(50_000)
+	m.run("cputune doctor", "ok    cgroup       v2", "ok    driver       systemd", "ok    kubelet      1.34", "is connected")
+	m.run("cputune install --restart", "nothing to change")
+	if out := m.run("systemd-analyze verify --man=no /etc/systemd/system/cputune.service"); out != "" {
+		t.Errorf("systemd-analyze verify: %s", out)
+	}
+
+	t.Log("it reloads, comes back from a crash, and keeps its record")
+	m.run("sed -i s/100%/40%/ /etc/cputune/strategy.yaml; systemctl reload cputune")
+	m.awaitBurst(20_000)
+	m.run("systemctl stop cputune; test -n \"$(ls /run/cputune/pods)\"; systemctl start cputune")
+	m.run("systemctl kill -s KILL cputune; sed -i s/40%/20%/ /etc/cputune/strategy.yaml")
+	m.awaitBurst(10_000)
+
+	t.Log("it survives a reboot")
+	if err := m.Reboot(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	m.run("systemctl is-active cputune; systemctl start containerd kubelet")
+	m.awaitBurst(10_000)
+
+	t.Log("uninstall restores, and keeps only the edited strategy")
+	m.run("cputune uninstall", "keep /etc/cputune/strategy.yaml", "put back /etc/containerd/config.toml")
+	m.expectBurst(0)
+	m.run("rm /etc/cputune/strategy.yaml; rmdir /etc/cputune")
+	m.expectNoTrace()
+
+	t.Log("the deb starts the service") // containerd still runs with NRI on
+	m.run("dpkg -i " + shared + "/v0.0.1/*.deb")
+	m.awaitBurst(50_000)
+	m.run("cputune install; test ! -e /usr/local/bin/cputune; zcat /usr/share/man/man1/cputune.1.gz", "edit /etc/containerd/config.toml", ".SS doctor")
+
+	t.Log("an upgrade keeps the strategy and the values")
+	m.run("sed -i s/100%/40%/ /etc/cputune/strategy.yaml")
+	m.awaitBurst(20_000)
+	m.run("dpkg -i "+shared+"/v0.0.2/*.deb; cputune status -o json --sample 0", `"version": "v0.0.2"`)
+	m.expectBurst(20_000)
+
+	t.Log("removing it restores first, and a purge leaves nothing")
+	m.run("dpkg --remove cputune; test -e /etc/cputune/strategy.yaml")
+	m.expectBurst(0)
+	m.run("dpkg --purge cputune")
+	m.expectNoTrace()
+}
