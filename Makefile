@@ -50,7 +50,7 @@ e2e-native:
 node/%:
 	@echo '=== node $*'
 	@if [[ $* = crio* ]] && ! command -v crio >/dev/null; then echo 'NOT RUN: there is no crio on PATH'; else \
-		cd test && CPUTUNE_NODE=$* $(NODE_TEST) -short $(if $(findstring no-cfs-quota,$*),-run=WithoutCFSQuota) ./integration | $(RESULTS); fi
+		cd test && CPUTUNE_NODE=$* $(NODE_TEST) -short $(if $(findstring no-cfs-quota,$*),-run=WithoutCFSQuota) ./integration$(if $(filter kubelet,$*),/...) | $(RESULTS); fi
 
 LINT_VERSION := 2.12.2
 GOLANGCI_LINT ?= $(CACHE)/golangci-lint-$(LINT_VERSION)/bin/golangci-lint

@@ -1,8 +1,11 @@
 package integration
 
 import (
+	"errors"
+	"syscall"
 	"testing"
 
+	"github.com/cputune/cputune/test/kernel"
 	"github.com/cputune/cputune/test/node"
 )
 
@@ -75,4 +78,25 @@ func TestContainerRestartsWhileThePluginIsDown(t *testing.T) {
 	if adopted := n.Brief().Counters.Adopted; adopted != 1 {
 		t.Errorf("%d containers count as adopted, want 1", adopted)
 	}
+}
+
+// On cgroup v1 a container with more quota than its pod fails to start.
+func TestContainerStartsWhenItsPodCannotBeRaised(t *testing.T) {
+	n := useOnce(t)
+	p := n.RunPod(node.Limited(300))
+	file := p.Cgroup().File("cpu.cfs_quota_us")
+	if kernel.V2() {
+		file = p.Cgroup().File("cpu.max")
+	}
+	n.Must(errors.Join(
+		syscall.Mount(file, file, "", syscall.MS_BIND, ""),
+		syscall.Mount("", file, "", syscall.MS_BIND|syscall.MS_REMOUNT|syscall.MS_RDONLY, "")))
+	t.Cleanup(func() { n.Must(syscall.Unmount(file, syscall.MNT_DETACH)) })
+
+	n.StartPlugin(node.Rules("quota: 200%, burst: 100%"))
+	p.App().Restart()
+	if first := p.App().First(); first.Pod.Quota != 30000 || !kernel.V2() && first.Quota != 30000 {
+		t.Errorf("the container started with %+v in a pod with %+v", first.Bandwidth, first.Pod)
+	}
+	expectExplained(t, n, p, "write_refused")
 }

@@ -1,8 +1,10 @@
 package integration
 
 import (
+	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/cputune/cputune/test/node"
 )
@@ -13,6 +15,7 @@ func TestForeignWritesAreRepaired(t *testing.T) {
 	n.StartPlugin(node.Rules(`quota: 200%, burst: 20ms, cpuset: "` + cpu + `"`))
 	p := n.RunPod(node.Limited(300))
 	pod, own := p.Cgroup(), p.App().Cgroup()
+	fastest := time.Hour
 	for _, write := range []func() error{
 		func() error { return own.SetQuota(30000) },
 		func() error { return own.SetBurst(0) },
@@ -20,9 +23,19 @@ func TestForeignWritesAreRepaired(t *testing.T) {
 		func() error { return pod.SetQuota(90000) },
 		func() error { return pod.SetBurst(0) },
 	} {
+		start := time.Now()
 		n.Must(write())
-		expectAlone(t, p, 60000, 20000)
-		p.App().ExpectCPUs(cpu)
+		n.Eventually(func() error {
+			if got := own.CPUs(); got != cpu {
+				return fmt.Errorf("%v runs on CPUs %s", own, got)
+			}
+			return errors.Join(own.Holds(60000, 20000), pod.Holds(60000, 20000))
+		})
+		fastest = min(fastest, time.Since(start))
+	}
+	// A busy machine may delay some repairs; a loop that polls would delay them all.
+	if fastest > 100*time.Millisecond && !n.Disposable {
+		t.Errorf("the fastest repair took %v", fastest)
 	}
 	if counters := n.Brief().Counters; counters.Repairs != 5 || len(counters.Conflicts) > 0 {
 		t.Errorf("five foreign writes gave %d repairs and the conflicts %v", counters.Repairs, counters.Conflicts)

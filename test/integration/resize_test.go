@@ -2,7 +2,9 @@ package integration
 
 import (
 	"errors"
+	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"testing"
 
 	"github.com/cputune/cputune/test/node"
@@ -17,8 +19,8 @@ func TestResize(t *testing.T) {
 			n := use(t)
 			n.StartPlugin(node.Rules(c.rule))
 			p := n.RunPod(node.Limited(500, 100))
-			// Up to below and to above the raised pod's quota, then down below both bursts.
-			for _, limit := range []int64{600, 2000, 200} {
+			// The request alone, up to below and to above the raised pod's quota, then down below both bursts.
+			for _, limit := range []int64{500, 600, 2000, 200} {
 				p.App().Resize(limit/10, limit)
 				own, other := c.factor*limit*100, c.factor*10000
 				p.App().Expect(own, own)
@@ -30,6 +32,29 @@ func TestResize(t *testing.T) {
 			p.Expect(30000, 0)
 		})
 	}
+}
+
+// The kubelet takes any quota for more than none, so it writes a lifted pod's
+// before it tells the runtime of the resize.
+func TestResizeInALiftedPod(t *testing.T) {
+	n := use(t)
+	n.StartPlugin(node.Rules("quota: 300%, burst: 100%", "match: {containers: [app]}, quota: unlimited"))
+	p := n.RunPod(node.Limited(200, 300))
+	for _, limit := range []int64{400, 100} {
+		p.App().Resize(0, limit)
+		p.App().Expect(noQuota, 0)
+		p.Container("app1").Expect(90000, 90000)
+		n.Eventually(func() error {
+			// More than the node has is as good as none.
+			if held := p.Cgroup().Bandwidth(); held.Quota != noQuota && held.Quota < held.Period*int64(runtime.NumCPU()) {
+				return fmt.Errorf("the pod holds %+v", held)
+			}
+			return nil
+		})
+	}
+	n.SetStrategy(node.Rules())
+	p.App().Expect(10000, 0)
+	p.Expect(40000, 0)
 }
 
 func TestResizeWhileThePluginIsDown(t *testing.T) {

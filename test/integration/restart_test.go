@@ -37,18 +37,19 @@ func TestKubeletRestart(t *testing.T) {
 	n := useKubelet(t)
 	_, cpu := nodeCPUs(t, n)
 	n.StartPlugin(node.Rules(`quota: 200%, burst: 100%, cpuset: "` + cpu + `"`))
-	pods := n.RunPods(node.Limited(300), node.Limited(300))
-	p, id := pods[0], pods[0].App().ID()
+	p := n.RunPod(node.Limited(300))
+	id := p.App().ID()
 
 	n.RestartKubelet()
-	// By the time it has finished a resize, the kubelet has synchronized its pods.
-	pods[1].App().Resize(0, 400)
-	expectAlone(t, pods[1], 80000, 80000)
+	// By the time it has started a new pod, the kubelet has taken up the old one.
+	expectAlone(t, n.RunPod(node.Limited(100)), 20000, 20000)
 	expectAlone(t, p, 60000, 60000)
+	p.App().Resize(0, 400)
+	expectAlone(t, p, 80000, 80000)
 	p.App().ExpectCPUs(cpu)
 	if p.App().ID() != id {
 		t.Error("the kubelet restarted the container")
 	}
 	n.SetStrategy(node.Rules())
-	expectAlone(t, p, 30000, 0)
+	expectAlone(t, p, 40000, 0)
 }

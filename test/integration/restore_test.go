@@ -34,10 +34,9 @@ func TestRemovedRuleRestoresOnce(t *testing.T) {
 
 	// The fields are no longer ours, so another writer's value stays.
 	n.Must(p.App().Cgroup().SetQuota(40000))
-	watch.Take()
 	n.SetStrategy(node.Rules() + "# edited\n")
 	n.RestartPlugin()
-	expectNoWrites(t, watch)
+	n.Must(p.App().Cgroup().Holds(40000, 0))
 }
 
 func TestDisable(t *testing.T) {

@@ -18,7 +18,8 @@ func TestStaticPolicyKeepsItsCPUs(t *testing.T) {
 		`quota: 500m, burst: 100%, cpuset: "0"`,
 		`match: {pods: [wide]}, cpuset: "`+all+`"`,
 	))
-	wide := n.RunPod(node.PodSpec{Name: "wide", Containers: node.Limited(300).Containers})
+	// It requests nothing, since a node of two CPUs has just one to give.
+	wide := n.RunPod(node.PodSpec{Name: "wide", Containers: []node.ContainerSpec{{}}})
 	wide.App().ExpectCPUs(all)
 	spec := node.Limited(1000)
 	spec.Guaranteed = true
@@ -39,7 +40,7 @@ func TestStaticPolicyKeepsItsCPUs(t *testing.T) {
 		pinned.App().ExpectCPUs(own)
 		expectAlone(t, pinned, noQuota, 0)
 		wide.App().ExpectCPUs(every.Minus(taken).String())
-		expectAlone(t, wide, 50000, 50000)
+		wide.App().Expect(50000, 50000)
 	}
 	expectStable()
 	n.RestartPlugin()

@@ -29,8 +29,10 @@ type Pod struct {
 	PodSpec
 	UID string
 
-	node    *Node
-	sandbox *cri.PodSandboxConfig // the stand-in's
+	node *Node
+	// What the stand-in for the kubelet last asked for.
+	sandbox *cri.PodSandboxConfig
+	quota   int64
 }
 
 // Container is a container of a pod, through its restarts.

@@ -106,8 +106,8 @@ func (s PodSpec) request() int64 {
 	return s.total(func(c ContainerSpec) int64 { return c.Request })
 }
 
-// limit is 0 for a pod that the kubelet gives no quota.
-func (s PodSpec) limit() int64 {
+// TotalLimit is the limit that the kubelet puts on the pod's cgroup, or 0 for none.
+func (s PodSpec) TotalLimit() int64 {
 	if s.Limit > 0 {
 		return s.Limit + s.Overhead
 	}

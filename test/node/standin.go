@@ -51,7 +51,7 @@ func (s standIn) containerResources(c *Container) *cri.LinuxContainerResources {
 }
 
 func (s standIn) podResources(p *Pod) *cri.LinuxContainerResources {
-	return s.resources(p.request()+p.Overhead, p.limit())
+	return s.resources(p.request()+p.Overhead, p.TotalLimit())
 }
 
 // sandboxResources is what the runtime is told: the sum of the limits that
@@ -80,7 +80,7 @@ func (s standIn) run(p *Pod) error {
 	if err != nil {
 		return err
 	}
-	p.UID = uid
+	p.UID, p.quota = uid, cmp.Or(s.podResources(p).CpuQuota, kernel.Unlimited)
 	labels := podLabels(p)
 	maps.Copy(labels, p.Labels)
 	resources, overhead := s.sandboxResources(p)
@@ -193,6 +193,8 @@ func (s standIn) resize(c *Container) error {
 	}
 	quota := cmp.Or(wanted.CpuQuota, kernel.Unlimited)
 	told, _ := s.sandboxResources(p)
+	moved := quota != p.quota
+	p.quota = quota
 	shares := &cri.LinuxContainerResources{CpuShares: wanted.CpuShares}
 	limit := &cri.LinuxContainerResources{CpuQuota: quota, CpuPeriod: defaultPeriod}
 	var held kernel.Bandwidth
@@ -211,8 +213,11 @@ func (s standIn) resize(c *Container) error {
 		err = s.resizePod(p, shares)
 	}
 	if err == nil && quota < held.Quota {
-		// The kubelet does not try this again, and the pod keeps its old quota.
-		err = s.resizePod(p, limit)
+		// The kubelet does not try this again, and the pod keeps its old quota,
+		// which is only wrong if the limit has moved.
+		if refused := s.resizePod(p, limit); moved {
+			err = refused
+		}
 	}
 	return err
 }
