@@ -87,26 +87,29 @@ func (n *Node) read(path string, k kind) ([]byte, error) {
 	return []byte(target), err
 }
 
-// writeFile replaces a file in one step. A file that is there keeps its mode and
+// writeFile replaces a file in one step. Somebody else's file keeps its mode and
 // owner, and a link to it stays a link.
 func writeFile(root rootfs.Root, f file) error {
-	if f.kind == link {
-		at, err := root.Entry(f.path)
-		if err != nil {
-			return err
-		}
-		return renameio.Symlink(string(f.data), at)
+	locate := root.Resolve
+	if f.kind.ours() {
+		locate = root.Entry
 	}
-	path, err := root.Resolve(f.path)
+	path, err := locate(f.path)
 	if err != nil {
 		return err
+	}
+	if f.kind == link {
+		return renameio.Symlink(string(f.data), path)
 	}
 	stage := filepath.Dir(path)
 	if f.stageOutside {
 		stage = filepath.Dir(stage)
 	}
 	old, err := os.Stat(path)
-	if err == nil && f.kind != program {
+	inherit := err == nil && !f.kind.ours()
+	if inherit && !old.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a regular file", f.path)
+	} else if inherit {
 		f.mode = old.Mode().Perm()
 	}
 	pending, err := renameio.NewPendingFile(path, renameio.WithTempDir(stage), renameio.WithStaticPermissions(f.mode))
@@ -114,7 +117,7 @@ func writeFile(root rootfs.Root, f file) error {
 		return fmt.Errorf("writing %s: %w", f.path, err)
 	}
 	defer pending.Cleanup() //nolint:errcheck // nothing is left to do after a replace, or about a failure
-	if old != nil && f.kind != program {
+	if inherit {
 		owner := old.Sys().(*syscall.Stat_t)
 		if err := pending.Chown(int(owner.Uid), int(owner.Gid)); err != nil {
 			return err

@@ -50,7 +50,7 @@ func (n *Node) Install(mode Mode, from Source) error {
 	if err := n.checkMode(mode, settings.PluginDir); err != nil {
 		return err
 	}
-	files, err := n.files(mode, from, settings.PluginDir)
+	files, err := n.files(j, mode, from, settings.PluginDir)
 	if err != nil {
 		return err
 	}
@@ -70,13 +70,19 @@ func (n *Node) Install(mode Mode, from Source) error {
 	for _, obstacle := range settings.Obstacles {
 		n.say("warning: %s; %s", obstacle.Problem, obstacle.Remedy)
 	}
+	if strings.TrimPrefix(settings.Socket, "/var") != strings.TrimPrefix(daemon.Defaults().NRISocket, "/var") {
+		n.say("warning: cputune's options need --nri-socket %s", settings.Socket)
+	}
 	if n.Root.Live() {
-		if err := n.start(mode, newProgram, newUnit, edit != nil || !n.Root.Exists(settings.Socket)); err != nil {
+		needsNRI := len(settings.Obstacles) == 0 && (edit != nil || !n.Root.Exists(settings.Socket))
+		if err := n.start(mode, newProgram, newUnit, needsNRI); err != nil {
 			return err
 		}
 	}
 	if !n.acted {
 		n.say("nothing to change")
+	} else if n.Root.Live() && !n.DryRun {
+		n.say("next: check with `cputune doctor` and `cputune status`")
 	}
 	return nil
 }
@@ -117,7 +123,7 @@ func (n *Node) checkMode(mode Mode, pluginDir string) error {
 }
 
 // files returns what a mode consists of. What starts the daemon comes last.
-func (n *Node) files(mode Mode, from Source, pluginDir string) ([]file, error) {
+func (n *Node) files(j *journal, mode Mode, from Source, pluginDir string) ([]file, error) {
 	binary, err := os.ReadFile(from.Executable)
 	if err != nil {
 		return nil, err
@@ -145,6 +151,9 @@ func (n *Node) files(mode Mode, from Source, pluginDir string) ([]file, error) {
 	}
 	if !packaged {
 		text := strings.Replace(systemd.Unit, packagedPath, command, 1)
+		if old, err := n.Root.Read(unit); err == nil && string(old) != text && !j.wrote(unit, old) {
+			return nil, fmt.Errorf("%s is masked or has changes of yours: delete it, and keep them with `systemctl edit cputune`", unit)
+		}
 		files = append(files, file{path: unit, kind: program, data: []byte(text), mode: 0o644})
 	}
 	return append(files, file{path: wantsLink, kind: link, data: []byte(unit)}), nil

@@ -29,6 +29,8 @@ const (
 	toggle  kind = "toggle"  // the runtime's: backed up, and put back only if unedited
 )
 
+func (k kind) ours() bool { return k == program || k == link }
+
 // journal is what install has added to the node.
 type journal struct {
 	Format int      `json:"format"`
@@ -77,6 +79,11 @@ func (j *journal) record(e entry) {
 
 func (j *journal) has(path string) bool {
 	return slices.ContainsFunc(j.Files, func(e entry) bool { return e.Path == path })
+}
+
+// wrote reports whether this is what install last put at the path.
+func (j *journal) wrote(path string, data []byte) bool {
+	return slices.ContainsFunc(j.Files, func(e entry) bool { return e.Path == path && e.SHA256 == digest(data) })
 }
 
 func digest(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }

@@ -71,13 +71,13 @@ func (n *Node) Uninstall(ctx context.Context, cfg daemon.Config, force bool) err
 }
 
 func (n *Node) restore(ctx context.Context, cfg daemon.Config) error {
-	if !n.Root.Exists(cfg.RunDir) {
-		return nil // no daemon has run since the node booted
-	}
-	if n.Root.Live() {
+	switch ran := n.Root.Exists(cfg.RunDir); {
+	case n.Root.Live() && (ran || n.Root.Exists(cfg.StateDir)):
 		return n.do(func() error { return daemon.Disable(ctx, cfg) }, "restore every container's original values")
+	case ran:
+		return fmt.Errorf("cputune has run below %s, and can restore the originals only from inside it", n.Root)
 	}
-	return fmt.Errorf("cputune has run below %s, and can restore the originals only from inside it", n.Root)
+	return nil
 }
 
 // stop ends the daemon, and takes away what would start it again, even if Install
@@ -110,7 +110,7 @@ func (n *Node) stop(cfg daemon.Config) error {
 
 // undo takes back one file, unless somebody has edited it since.
 func (n *Node) undo(e entry) (bool, error) {
-	if e.Kind == program || e.Kind == link {
+	if e.Kind.ours() {
 		return true, n.remove(e.Path)
 	}
 	data, err := n.Root.Read(e.Path)
@@ -168,4 +168,3 @@ func (n *Node) removeState(j *journal, cfg daemon.Config, keepBackups bool) erro
 	}
 	return nil
 }
-

@@ -1,8 +1,6 @@
 package runtimeconfig
 
 import (
-	"os"
-	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -10,7 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/cputune/cputune/conf/nri"
-	"github.com/cputune/cputune/pkg/rootfs"
+	"github.com/cputune/cputune/pkg/rootfs/rootfstest"
 )
 
 const (
@@ -26,19 +24,7 @@ const (
 	base    = "{{ template \"base\" . }}\n"
 )
 
-type files map[string]string
-
-func (f files) writeTo(t *testing.T, root string) {
-	t.Helper()
-	for path, text := range f {
-		if err := os.MkdirAll(filepath.Dir(root+path), 0o755); err != nil {
-			t.Fatal(err)
-		}
-		if err := os.WriteFile(root+path, []byte(text), 0o755); err != nil {
-			t.Fatal(err)
-		}
-	}
-}
+type files = rootfstest.Files
 
 func TestEnable(t *testing.T) {
 	v17, v21, v24 := Version{1, 7, 32}, Version{2, 1, 0}, Version{2, 4, 2}
@@ -131,9 +117,8 @@ func TestEnable(t *testing.T) {
 		},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			root := t.TempDir()
-			tc.files.writeTo(t, root)
-			r := Find(rootfs.Root(root), tc.runtime, "")
+			root := rootfstest.New(t, tc.files)
+			r := Find(root, tc.runtime, "")
 			r.Version = tc.version
 			got, err := enable(r)
 			if (err != nil) != (tc.wantErr != "") || err != nil && !strings.Contains(err.Error(), tc.wantErr) {
@@ -143,7 +128,7 @@ func TestEnable(t *testing.T) {
 				t.Fatalf("got %q, want %q", got, tc.want)
 			}
 			if got.Path != "" {
-				files{got.Path: got.Text}.writeTo(t, root)
+				files{got.Path: got.Text}.Write(t, root)
 				if again, err := enable(r); again.Path != "" || err != nil {
 					t.Errorf("the second time: %q, %v", again, err)
 				}
@@ -208,22 +193,22 @@ func TestEditKeepsTheRest(t *testing.T) {
 }
 
 func TestFind(t *testing.T) {
-	root := t.TempDir()
+	root := rootfstest.New(t, nil)
 	expect := func(want string) {
 		t.Helper()
-		if r := Find(rootfs.Root(root), "", ""); r == nil || r.String() != want {
+		if r := Find(root, "", ""); r == nil || r.String() != want {
 			t.Errorf("got %v, want %s", r, want)
 		}
 	}
-	if r := Find(rootfs.Root(root), "", ""); r != nil {
+	if r := Find(root, "", ""); r != nil {
 		t.Errorf("found %v on an empty node", r)
 	}
-	files{"/usr/bin/containerd": "#!/bin/sh\necho containerd github.com/containerd/containerd 1.6.20~ds1 1.6.20~ds1-1\n"}.writeTo(t, root)
+	files{"/usr/bin/containerd": "#!/bin/sh\necho containerd github.com/containerd/containerd 1.6.20~ds1 1.6.20~ds1-1\n"}.Write(t, root)
 	expect("containerd 1.6.20")
-	files{"/usr/bin/crio": "#!/bin/sh\necho crio version 1.37.0\n"}.writeTo(t, root)
+	files{"/usr/bin/crio": "#!/bin/sh\necho crio version 1.37.0\n"}.Write(t, root)
 	expect("CRI-O 1.37.0")
-	files{k3sDir + "/config.toml": ""}.writeTo(t, root)
+	files{k3sDir + "/config.toml": ""}.Write(t, root)
 	expect("k3s with containerd (version unknown)")
-	files{"/run/containerd/containerd.sock": ""}.writeTo(t, root)
+	files{"/run/containerd/containerd.sock": ""}.Write(t, root)
 	expect("containerd 1.6.20")
 }

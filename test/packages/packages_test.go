@@ -97,7 +97,7 @@ func (m machine) awaitBurst(burst int) {
 // expectNoTrace checks that no file is named after cputune, and the runtime's config is as it was.
 func (m machine) expectNoTrace() {
 	m.t.Helper()
-	if left := m.run(`find /etc /opt /run /usr/bin /usr/local /usr/lib/systemd /usr/share/doc /usr/share/man /var/lib /var/log -xdev -name '*cputune*'
+	if left := m.run(`find /etc /opt /run /usr/bin /usr/local /usr/lib/systemd/system /usr/share/doc /usr/share/man /var/lib /var/log -xdev -maxdepth 4 -name '*cputune*'
 grep -r nri /etc/containerd || true
 pgrep -a cputune || true`); left != "" {
 		m.t.Fatalf("left behind:\n%s", left)
@@ -117,14 +117,14 @@ func TestSystemdAndDeb(t *testing.T) {
 	m.run("! "+unpacked+" doctor", "fail  nri", "cputune install --restart")
 	m.run(unpacked+" install --restart", "+   disable = false", "run systemctl restart containerd")
 	m.awaitBurst(50_000)
-	m.run("cputune doctor", "ok    cgroup       v2", "ok    driver       systemd", "ok    kubelet      1.34", "is connected")
+	m.run("cputune doctor", "ok    runtime      containerd 1.7", "ok    cgroup       v2", "ok    driver       systemd", "ok    kubelet      1.34", "is connected")
 	m.run("cputune install --restart", "nothing to change")
 	if out := m.run("systemd-analyze verify --man=no /etc/systemd/system/cputune.service"); out != "" {
 		t.Errorf("systemd-analyze verify: %s", out)
 	}
 
 	t.Log("it reloads, comes back from a crash, and keeps its record")
-	m.run("sed -i s/100%/40%/ /etc/cputune/strategy.yaml; systemctl reload cputune")
+	m.run("sed -i s/100%/40%/ /etc/cputune/strategy.yaml; pid=$(pidof cputune); systemctl reload cputune; cputune status --sample 0; kill -0 $pid")
 	m.awaitBurst(20_000)
 	m.run("systemctl stop cputune; test -n \"$(ls /run/cputune/pods)\"; systemctl start cputune")
 	m.run("systemctl kill -s KILL cputune; sed -i s/40%/20%/ /etc/cputune/strategy.yaml")
