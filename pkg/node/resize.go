@@ -41,8 +41,8 @@ func (n *Node) observe(p *pod) {
 		return
 	}
 	r, owned := &p.resize, p.Owned.Has(cgroup.Quota)
-	// On v1 a new period alone is half a write. The original again is systemd's reload.
-	if kernel.Quota != p.Held.Quota && (owned || p.Held.Limited()) && (r.active || !p.Cgroup.Holds(kernel.Bandwidth, p.Original)) {
+	// On v1 a new period alone is half a write.
+	if kernel.Quota != p.Held.Quota && (owned || p.Held.Limited()) {
 		r.foreign, r.foreignAt = kernel.Bandwidth, time.Now()
 		if p.holding() {
 			r.holdUntil = r.foreignAt.Add(kubeletSettle)
@@ -59,6 +59,9 @@ func (p *pod) resized(from, to cgroup.Bandwidth) {
 	r := &p.resize
 	if !from.Limited() || !to.Limited() || !r.estimate.Limited() {
 		return
+	}
+	if !r.active && p.Owned.Has(cgroup.Quota) && p.Cgroup.Holds(r.foreign, r.estimate) {
+		r.foreignAt = time.Time{} // the old original again, as from systemd's reload
 	}
 	period := r.estimate.Period
 	r.estimate.Quota = max(r.estimate.Quota-from.Up(period).Quota, 0) + to.Up(period).Quota
