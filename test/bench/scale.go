@@ -36,11 +36,11 @@ type fleet struct {
 	rounds int // of that measurement
 }
 
-func scaleSizes(suite string) []int {
+func (o options) scaleSizes(suite string) []int {
 	if suite == "inprocess" {
-		return []int{10, 100, 500, 5000}
+		return []int{10, 100, 500, shortened(o, 5000)}
 	}
-	return []int{10, 100, 500}
+	return slices.Compact([]int{10, 100, shortened(o, 500)})
 }
 
 func ruleCounts() []int { return []int{5, 1000} }
@@ -56,7 +56,7 @@ func scaleOnNode(b *bench) {
 			}
 		}
 	}
-	b.scale(fleet{node.NRISocket, run, 100, 1}, scaleSizes("scale"))
+	b.scale(fleet{node.NRISocket, run, 100, 1}, b.scaleSizes("scale"))
 }
 
 func scaleInProcess(b *bench) {
@@ -79,7 +79,7 @@ func scaleInProcess(b *bench) {
 			}
 		}
 	}
-	b.scale(fleet{runtime.Socket, run, 200, b.repeats}, scaleSizes("inprocess"))
+	b.scale(fleet{runtime.Socket, run, 200, b.repeats}, b.scaleSizes("inprocess"))
 }
 
 func (b *bench) scale(f fleet, sizes []int) {
@@ -176,7 +176,7 @@ func reportScale(p *page) {
 		adds = append(adds, p.median(name, addsP99))
 	}
 	targets := []target{atMost("added to a start, p99, worst case, ms", slices.Max(adds), 1)}
-	sizes := scaleSizes(p.suite)
+	sizes := p.scaleSizes(p.suite)
 	for _, measure := range []string{synchronize, reloadNone, reloadAll, status, explain, plan, scrape, peakRSS} {
 		var growth float64
 		for _, size := range sizes {
