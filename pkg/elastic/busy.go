@@ -22,28 +22,29 @@ type Gate struct {
 	Usage float64 // CPUs, over the last sample
 
 	calm int
-	room float64 // CPUs left under the threshold
+	over bool    // the last sample was above the threshold
+	room float64 // CPUs left before the node stops being calm
 }
 
 // Sample takes the node's usage and the threshold, both in CPUs.
 func (g *Gate) Sample(usage, threshold float64) {
-	g.Usage, g.room = usage, threshold-usage
-	if g.calm++; usage >= threshold*calmShare {
+	g.Usage, g.over, g.room = usage, usage > threshold, threshold*calmShare-usage
+	if g.calm++; g.room <= 0 {
 		g.calm = 0
 	}
-	g.Busy = usage > threshold || g.Busy && g.calm < calmSamples
+	g.Busy = g.over || g.Busy && g.calm < calmSamples
 }
 
 // Review withholds a container's ceiling or gives it back, after a Sample.
 //
 // Withholding calms the node, so calm alone would let the same containers back
 // in to make it busy again. One that still presses against its base returns
-// only if its whole ceiling fits under the threshold.
+// only if the node stays calm with its whole ceiling in use.
 func (g *Gate) Review(b *Bank, t Terms, recent *Recent) {
 	average := recent.average()
 	switch extra := t.Ceiling - t.Base; {
 	case !b.Withheld:
-		b.Withheld = g.room < 0 && b.Startup == 0 && !b.Empty && average > t.Base
+		b.Withheld = g.over && b.Startup == 0 && !b.Empty && average > t.Base
 	case g.Busy || !recent.complete():
 	case average < t.Base*pressing:
 		b.Withheld = false

@@ -43,7 +43,7 @@ func (n *Node) aim(p *pod) {
 	} else {
 		p.clampContainers()
 	}
-	if p.own && p.want.Limited() {
+	if p.own && p.want.Limited() && !p.some((*container).lifted) {
 		for c := range p.live {
 			if c.sets.Has(cgroup.Burst) {
 				p.want.Burst = min(p.want.Burst+c.want.Burst, p.want.Quota)
@@ -121,6 +121,11 @@ func (c *container) lifted() bool {
 	return c.decision.CPU.Quota != nil && *c.decision.CPU.Quota == cgroup.Unlimited
 }
 
+// raised reports whether the container has, or may get, a quota above its own.
+func (c *container) raised() bool {
+	return c.decision.Elastic != nil || c.static.Limited() && c.static.Exceeds(c.Original.Bandwidth)
+}
+
 // boundByPod reports whether the pod's quota is all that limits the container.
 func (c *container) boundByPod() bool { return !c.static.Limited() && !c.lifted() }
 
@@ -133,20 +138,28 @@ func (n *Node) raisePod(p *pod) {
 			period = max(period, c.want.Period)
 		}
 	}
-	want, floor := p.Original.Up(period), int64(0)
+	want, floor, lifted := p.Original.Up(period), int64(0), false
 	for c := range p.live {
 		given := c.want.Bandwidth
 		if c.pending() && c.Sent.Limited() && c.Sent.Exceeds(given) {
 			given = c.Sent.Bandwidth // the runtime is about to write it
 		}
 		if c.lifted() || !given.Limited() {
-			want = cgroup.Bandwidth{Quota: cgroup.Unlimited, Period: p.Original.Period}
-			break
+			lifted = true
+			continue
 		}
 		if given.Exceeds(c.Original.Bandwidth) {
 			want.Quota = min(want.Quota+given.Up(period).Quota-c.Original.Up(period).Quota, cgroup.MaxQuota)
 		}
 		floor = max(floor, given.Up(period).Quota)
+	}
+	switch {
+	case lifted && n.cgroupV1() && p.some((*container).raised):
+		// To the kubelet every quota is higher than none, so in a resize it would
+		// write the pod's first, and v1 would refuse it for good. This never binds.
+		want.Quota = min(max(want.Quota, int64(2*n.cpuCount())*period), cgroup.MaxQuota)
+	case lifted:
+		want = cgroup.Bandwidth{Quota: cgroup.Unlimited, Period: p.Original.Period}
 	}
 	if want.Limited() && want != p.Original {
 		// Rounding must not leave a container above its pod.

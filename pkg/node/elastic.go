@@ -14,9 +14,10 @@ import (
 // busyState is the node's usage, sampled while it has elastic containers.
 type busyState struct {
 	elastic.Gate
-	last  elastic.Reading // of the node
-	batch map[string]time.Duration
-	due   time.Time
+	last    elastic.Reading // of the node
+	batch   map[string]time.Duration
+	due     time.Time
+	sampled bool
 }
 
 func (c *container) elastic() bool {
@@ -164,6 +165,7 @@ func (n *Node) tickBusy(now time.Time) bool {
 		return false
 	}
 	was := n.busy.Busy
+	n.busy.sampled = true
 	n.busy.Sample(usage, float64(n.policy.Node.BusyAbove)/100*n.cpuCount())
 	if n.busy.Busy != was {
 		n.logBusy("the node's load has crossed busyAbove", zap.Bool("busy", n.busy.Busy))

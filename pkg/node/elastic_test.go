@@ -110,14 +110,18 @@ func TestBusyNodeWithholdsWithoutOscillating(t *testing.T) {
 			w.runPod(200)
 		}
 		// At their ceilings they want 12 of the 8 CPUs, and at their bases 4.
-		w.runFor(30*time.Second, 8)
-		w.kernel.Writes = nil
-		w.runFor(5*time.Minute, 8)
+		for r, end := rand.New(rand.NewPCG(1, 4)), time.Now().Add(5*time.Minute); time.Now().Before(end); {
+			w.kernel.Groups[cgroup.Root].Usage += time.Duration(r.Int64N(int64(time.Second))) // the system's share
+			w.runFor(2*time.Second, 8)
+			if time.Until(end) > 4*time.Minute {
+				w.kernel.Writes = nil // a few return as the samples vary
+			}
+		}
 		var given float64
 		for _, c := range w.containers() {
 			given += w.group(c).Bandwidth.CPUs()
 		}
-		if len(w.kernel.Writes) > 0 || given > 0.8*testCPUs+0.01 || given < 5 {
+		if len(w.kernel.Writes) > 0 || given > 0.8*testCPUs+0.01 || given < 4.5 {
 			w.fail("quotas add up to %.1f CPUs, with later writes %v", given, w.kernel.Writes)
 		}
 		w.runFor(30*time.Second, 0)

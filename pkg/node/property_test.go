@@ -79,7 +79,7 @@ func (w *world) step(r *rand.Rand) {
 func (w *world) tryResize(c *fakeContainer, millis int64) {
 	pod := w.kernel.Groups[w.podPath(c.pod)]
 	if millis == c.millis || w.node == nil && (millis < c.millis || c.spec.Burst > millis*100 || pod.Bandwidth != c.pod.limit() || w.group(c).Bandwidth != limit(c.millis)) ||
-		w.kernel.Version == 1 && !pod.Limited() && c.pod.limit().Limited() {
+		w.kernel.Version == 1 && !pod.Limited() && c.pod.limit().Limited() && w.group(c).Quota > c.pod.limit().Quota-(c.millis-millis)*100 {
 		return
 	}
 	w.must("the resize fails", w.resize(c, millis))

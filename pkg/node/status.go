@@ -70,7 +70,7 @@ func (n *Node) summary() report.Status {
 	for _, core := range n.machine.Topology.Cores {
 		s.CPUs.Cores = append(s.CPUs.Cores, report.Core(core))
 	}
-	if !n.busy.due.IsZero() {
+	if n.busy.sampled {
 		s.Busy = &report.Busy{Busy: n.busy.Busy, UsagePercent: n.busyPercent(), AbovePercent: float64(n.policy.Node.BusyAbove)}
 	}
 	if n.Cgroups != nil {
