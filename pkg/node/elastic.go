@@ -14,9 +14,8 @@ import (
 // busyState is the node's usage, sampled while it has elastic containers.
 type busyState struct {
 	elastic.Gate
-	last    elastic.Reading // of the node
-	batch   map[string]time.Duration
-	due     time.Time
+	usage   map[cgroup.Path]time.Duration // at the last sample
+	at, due time.Time
 	sampled bool
 }
 
@@ -174,27 +173,32 @@ func (n *Node) tickBusy(now time.Time) bool {
 }
 
 // sampleNode returns the CPUs in use since the last sample, batch work aside.
-// The system's reserved CPU counts whether it is used or not.
+// The system counts with at least its reserved CPU, used or not.
 func (n *Node) sampleNode(now time.Time) (cpus float64, ok bool) {
-	usage, err := n.Cgroups.Usage(cgroup.Root)
-	if err != nil {
+	last, since, usage := n.busy.usage, now.Sub(n.busy.at), map[cgroup.Path]time.Duration{}
+	n.busy.usage, n.busy.at = usage, now
+	used := func(path cgroup.Path) (cpus float64, ok bool) {
+		var err error
+		if usage[path], err = n.Cgroups.Usage(path); err != nil {
+			delete(usage, path)
+		} else if before, ok := last[path]; ok {
+			return float64(usage[path]-before) / float64(since), true
+		}
 		return 0, false
 	}
-	last, batch := n.busy.last, map[string]time.Duration{}
-	used := usage - last.Usage
-	for id, c := range n.containers {
-		if !c.settings.Batch || c.State != record.Running {
-			continue
-		}
-		if batch[id], err = n.Cgroups.Usage(c.Cgroup); err == nil {
-			if before, seen := n.busy.batch[id]; seen {
-				used -= batch[id] - before
-			}
+	cpus, ok = used(cgroup.Root)
+	if reserved := float64(n.layout.ReservedMillis) / 1000; reserved > 0 && n.podsCgroup != "" {
+		if pods, ok := used(n.podsCgroup); ok {
+			cpus = max(cpus, pods+reserved)
 		}
 	}
-	n.busy.last, n.busy.batch = elastic.Reading{At: now, Usage: usage}, batch
-	cpus = float64(max(used, 0)) / float64(now.Sub(last.At))
-	return cpus + float64(n.layout.ReservedMillis)/1000, !last.At.IsZero()
+	for _, c := range n.containers {
+		if c.settings.Batch && c.State == record.Running {
+			batch, _ := used(c.Cgroup)
+			cpus -= batch
+		}
+	}
+	return max(cpus, 0), ok
 }
 
 func (n *Node) cpuCount() float64 { return float64(n.machine.Topology.Online.Size()) }

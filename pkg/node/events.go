@@ -16,7 +16,7 @@ import (
 const updateWait = 5 * time.Second
 
 // Create makes the pod ready for a new container, and returns the changes to
-// its spec, or nil.
+// its spec, or nil. Settle must follow.
 func (n *Node) Create(sandbox *api.PodSandbox, ctr *api.Container) *api.ContainerAdjustment {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -24,7 +24,9 @@ func (n *Node) Create(sandbox *api.PodSandbox, ctr *api.Container) *api.Containe
 	if c == nil {
 		return nil
 	}
+	c.pod.hurried = true
 	n.changed(c, causeCreate)
+	c.pod.hurried = false
 
 	adjust := new(api.ContainerAdjustment)
 	if fields := n.send(c, c.Original); fields != 0 {
@@ -42,7 +44,7 @@ func (n *Node) Create(sandbox *api.PodSandbox, ctr *api.Container) *api.Containe
 }
 
 // Start writes what the spec could not carry. The container's cgroup exists by
-// now, and its process waits.
+// now, and its process waits. Settle must follow.
 func (n *Node) Start(sandbox *api.PodSandbox, ctr *api.Container) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -50,13 +52,22 @@ func (n *Node) Start(sandbox *api.PodSandbox, ctr *api.Container) {
 	if c == nil {
 		return
 	}
-	c.State, c.pendingUntil, c.starting = record.Running, time.Time{}, true
+	c.State, c.pendingUntil, c.starting, c.pod.hurried = record.Running, time.Time{}, true, true
 	if c.policy == n.policy {
 		n.reconcile(c.pod, causeStart)
 	} else { // its creation was missed
 		n.changed(c, causeStart)
 	}
-	c.starting = false
+	c.starting, c.pod.hurried = false, false
+}
+
+// Settle does the part of Create and Start that a container need not wait for.
+func (n *Node) Settle(id string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if c := n.containers[id]; c != nil && !n.closed {
+		n.reconcile(c.pod, causeRepair)
+	}
 }
 
 // Update takes the kubelet's new values as the originals, makes the cgroups

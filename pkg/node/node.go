@@ -80,8 +80,9 @@ type Node struct {
 	watched    map[string]*pod // by file
 
 	layout      placement.Result
-	placing     bool // some container is placed
-	static      bool // the kubelet's static policy is on
+	placing     bool        // some container is placed
+	static      bool        // the kubelet's static policy is on
+	podsCgroup  cgroup.Path // kubepods, once a pod has shown where that is
 	allowedCPUs cpuset.Set
 	allowedMems cpuset.Set
 

@@ -52,12 +52,11 @@ func (n *Node) placementInput() (in placement.Input, placed []*container) {
 	var pinned cpuset.Set
 	n.placing, n.static = false, n.machine.StaticPolicy
 	in.Containers, placed = make([]placement.Container, 0, len(n.containers)), make([]*container, 0, len(n.containers))
-	surveyed := n.Cgroups == nil
+	if n.Cgroups != nil && n.podsCgroup != "" {
+		n.allowedCPUs, n.allowedMems = n.Cgroups.Allowed(n.podsCgroup)
+	}
 	for _, p := range n.pods {
-		if n.match(p); p.own && !surveyed {
-			n.allowedCPUs, n.allowedMems = n.Cgroups.Allowed(p.Cgroup.Top())
-			surveyed = true
-		}
+		n.match(p)
 		for _, c := range p.containers {
 			// Under its static policy the kubelet gives every container a cpuset.
 			n.static = n.static || c.live() && p.own && !c.Original.CPUs.Empty()

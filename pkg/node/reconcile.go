@@ -27,16 +27,21 @@ func (n *Node) reconcile(p *pod, why cause) {
 	}
 	n.match(p)
 	n.prepare(p)
-	if err := n.save(p); (err == nil) != (p.unrecorded == nil) {
-		p.unrecorded = err
-		n.aim(p)
-		_ = n.save(p) // claims what is wanted now
+	// While a container's start waits for us, what can is left to Settle.
+	hurry := p.hurried
+	if p.claim() || !hurry {
+		if err := n.save(p); (err == nil) != (p.unrecorded == nil) {
+			p.unrecorded = err
+			n.aim(p)
+			_ = n.save(p) // claims what is wanted now
+		}
+	}
+	if !hurry {
+		n.watch(p)
 	}
 	targets, owners := n.targets(p)
-	n.watch(p)
 	n.Cgroups.Apply(targets)
 	ended := n.review(p, targets, owners, why)
-	_ = n.save(p) // releases what was restored; an older record only restores twice
 	n.tell(p)
 	n.schedulePod(p)
 	switch {
@@ -45,7 +50,8 @@ func (n *Node) reconcile(p *pod, why cause) {
 		n.reconcile(p, causeStop)
 	case p.gone:
 		n.dropPod(p)
-	default:
+	case !hurry:
+		_ = n.save(p) // releases what was restored; an older record only restores twice
 		n.watch(p)
 	}
 }
@@ -99,17 +105,21 @@ func (n *Node) survey(p *pod) {
 	}
 }
 
-// save claims the fields that are about to change, and stores the pod's record.
-// A pod that is as the kubelet made it has none.
-func (n *Node) save(p *pod) error {
-	p.Owned |= p.sets
-	needed := p.Owned != 0
-	for _, c := range p.containers {
-		if c.live() {
-			c.Owned |= c.sets
-		}
-		needed = needed || c.Owned|c.marks() != 0 || c.Placement.Exclusive
+// claim makes the fields that are about to change ours, and reports whether any is new.
+func (p *pod) claim() (grown bool) {
+	grown, p.Owned = p.sets&^p.Owned != 0, p.Owned|p.sets
+	for c := range p.live {
+		grown, c.Owned = grown || c.sets&^c.Owned != 0, c.Owned|c.sets
 	}
+	return grown
+}
+
+// save stores the pod's record. A pod that is as the kubelet made it has none.
+func (n *Node) save(p *pod) error {
+	p.claim()
+	needed := p.Owned != 0 || slices.ContainsFunc(p.containers, func(c *container) bool {
+		return c.Owned|c.marks() != 0 || c.Placement.Exclusive
+	})
 	if !needed && p.unrecorded == nil {
 		n.Records.Remove(p.Pod)
 		return nil
@@ -140,7 +150,9 @@ func (n *Node) targets(p *pod) (targets []cgroup.Target, owners []*container) {
 			g.Fields &= cgroup.Quota | cgroup.Burst
 		case c.updating:
 			// The runtime writes quota before burst, and fails if burst is then above it.
-			g.Fields &= cgroup.Burst
+			if g.Fields &= cgroup.Burst; c.Bank != nil && c.Bank.AtBase() {
+				g.Fields |= cgroup.Quota // an update that keeps failing must not keep the ceiling
+			}
 			if g.Want.Burst = min(g.Want.Burst, c.static.Burst); c.legacyGPU && c.Sent.Limited() {
 				g.Want.Burst = min(g.Want.Burst, c.Sent.Quota)
 			}

@@ -29,6 +29,7 @@ type pod struct {
 	*record.Pod
 	level
 	own        bool // the cgroup is the pod's alone, and so ours to change
+	hurried    bool // a container is being created or started
 	gone       bool // the runtime no longer has it
 	containers []*container
 
@@ -93,7 +94,9 @@ func (p *pod) fullName() string { return p.Namespace + "/" + p.Name }
 
 func (n *Node) addPod(r *record.Pod) *pod {
 	p := &pod{Pod: r, own: r.Cgroup.IsPod(r.UID)}
-	p.resize.estimate = r.Original
+	if p.resize.estimate = r.Original; p.own {
+		n.podsCgroup = r.Cgroup.Top()
+	}
 	n.pods[r.Key] = p
 	for _, c := range r.Containers {
 		n.addContainer(p, c)

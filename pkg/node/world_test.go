@@ -233,6 +233,7 @@ func (w *world) create(c *fakeContainer) {
 	c.id, c.spec = fmt.Sprint("id", w.serial), specOf(c.request())
 	if w.node != nil {
 		c.spec = overlay(c.spec, w.node.Create(c.pod.api(), w.api(c)).GetLinux().GetResources())
+		w.node.Settle(c.id)
 	}
 }
 
@@ -264,6 +265,7 @@ func (w *world) start(c *fakeContainer) {
 	w.must("the container does not start", w.writeSpec(c, c.spec))
 	if w.node != nil {
 		w.node.Start(c.pod.api(), w.api(c))
+		w.node.Settle(c.id)
 	}
 	c.running = true
 }

@@ -40,8 +40,8 @@ func (s *Store) creditFile() string { return filepath.Join(s.dir, "credit.json")
 // replace writes a file whole or not at all. It does not sync: a record has no
 // use after the machine has gone down.
 func replace(name string, data []byte) error {
-	err := os.MkdirAll(filepath.Dir(name), 0o700)
-	if err == nil {
+	err := os.WriteFile(name+".new", data, 0o600)
+	if errors.Is(err, fs.ErrNotExist) && os.MkdirAll(filepath.Dir(name), 0o700) == nil {
 		err = os.WriteFile(name+".new", data, 0o600)
 	}
 	if err == nil {
