@@ -90,7 +90,7 @@ func divide(members []*member, budget int64) []int64 {
 			return quotas
 		}
 	}
-	if sum > max(budget, newSum) || sum < newSum/2 {
+	if sum > max(budget, newSum) || sum < newSum-newSum/20 {
 		return quotas
 	}
 	return present
