@@ -44,7 +44,7 @@ type importer struct {
 func Import(file strategy.File) (Result, error) {
 	im := &importer{file: file.Path, ruleNames: map[string]bool{}, noted: map[string]bool{}}
 	for _, root := range im.parse(string(file.Content), "", 0) {
-		im.document(im.object(root, "", 0))
+		im.document(im.object(root, ""))
 	}
 	if im.problems != nil {
 		return Result{}, im.problems
@@ -188,13 +188,16 @@ func (im *importer) parse(text, field string, offset int) (roots []*yaml.Node) {
 	if trimmed := strings.TrimSpace(text); strings.HasSuffix(trimmed, "},") {
 		text = strings.TrimSuffix(trimmed, ",")
 	}
+	// Lines then count from the start of the file, in the parser's messages too.
+	text = strings.Repeat("\n", offset) + text
+	if !im.spend(len(text)) {
+		return nil
+	}
 	var docs []yaml.Node
 	if err := yaml.Load([]byte(text), &docs, yaml.WithAllDocuments()); err != nil {
-		line, cause := 0, err.Error()
-		if load, ok := errors.AsType[*yaml.LoadError](err); ok {
-			line, cause = offset+load.Mark.Line, load.Message
-		}
-		im.refuse(line, field, fmt.Sprintf("is not JSON or YAML: %.200s", cause))
+		problem := syntax.NotYAML(im.file, []byte(text), err)
+		problem.Field = field
+		im.problems = append(im.problems, problem)
 	}
 	for i := range docs {
 		roots = append(roots, docs[i].Content...)

@@ -138,11 +138,12 @@ func TestNotesNameEveryDifference(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                      "holds none of",
-		"version: 1\nrules: []": "holds none of",
-		"kind: Pod\nspec: {}":   "holds none of",
-		"hello":                 "f:1: is not an object",
-		"cpu-burst-config: |\n  {\n  \"a\": 1 \"b\": 2}":                                                          "f:3: cpu-burst-config: is not JSON or YAML",
+		"":                                 "holds none of",
+		"version: 1\nrules: []":            "holds none of",
+		"kind: Pod\nspec: {}":              "holds none of",
+		"{\n// why\n\"policy\": \"auto\"}": "f:2: has a // comment",
+		"hello":                            "f:1: is not an object",
+		"cpu-burst-config: |\n  {\n  \"a\": 1 \"b\": 2}":                                                          "f:3: cpu-burst-config: is not YAML",
 		"cpu-burst-config: |\n  {\"clusterStrategy\":\n  {\"cpuBurstPercent\": \"lots\"}}":                        `f:3: cpu-burst-config.clusterStrategy.cpuBurstPercent: "lots" is not a number`,
 		`{"nodeStrategies": [` + strings.Repeat(`{"policy": "auto"},`, 201) + "]}":                                "the limit is 200",
 		"kind: List\nitems: [&a {spec: {a: " + strings.Repeat("x", 1e5) + "}}" + strings.Repeat(",*a", 999) + "]": "aliases expand",

@@ -26,7 +26,6 @@ const (
 type object struct {
 	im      *importer
 	path    string
-	offset  int // lines in the file before the text that it was parsed from
 	members []*member
 	byKey   map[string]*member
 }
@@ -42,17 +41,24 @@ func (im *importer) follow(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		n = n.Alias
 	}
-	if im.work += 1 + len(n.Value) + len(n.Content); im.work > maxWork {
-		im.refuse(0, "", fmt.Sprintf("its YAML aliases expand to over %d MiB", maxWork>>20))
+	if !im.spend(1 + len(n.Value) + len(n.Content)) {
 		return nil
 	}
 	return n
 }
 
+// spend reports whether that many more bytes may be read.
+func (im *importer) spend(bytes int) bool {
+	if im.work += bytes; im.work > maxWork {
+		im.refuse(0, "", fmt.Sprintf("its entries and YAML aliases expand to over %d MiB", maxWork>>20))
+	}
+	return im.work <= maxWork
+}
+
 func isNull(n *yaml.Node) bool { return n == nil || n.ShortTag() == "!!null" }
 
-func (im *importer) object(n *yaml.Node, path string, offset int) *object {
-	o := &object{im: im, path: path, offset: offset, byKey: map[string]*member{}}
+func (im *importer) object(n *yaml.Node, path string) *object {
+	o := &object{im: im, path: path, byKey: map[string]*member{}}
 	if n != nil {
 		n = im.follow(n)
 	}
@@ -60,7 +66,7 @@ func (im *importer) object(n *yaml.Node, path string, offset int) *object {
 		return o
 	}
 	if n.Kind != yaml.MappingNode {
-		im.refuse(offset+n.Line, path, "is not an object of keys and values")
+		im.refuse(n.Line, path, "is not an object of keys and values")
 		return o
 	}
 	for pair := range slices.Chunk(n.Content, 2) {
@@ -69,7 +75,10 @@ func (im *importer) object(n *yaml.Node, path string, offset int) *object {
 			continue
 		}
 		if key.ShortTag() == "!!merge" {
-			im.refuse(offset+key.Line, path, "uses a YAML merge; give the output of kubectl get -o yaml")
+			im.refuse(key.Line, path, "uses a YAML merge; give the output of kubectl get -o yaml")
+		}
+		if strings.HasPrefix(key.Value, "//") { // YAML joins such a line to the next key
+			im.refuse(key.Line, path, "has a // comment, which JSON does not allow; remove it")
 		}
 		if earlier := o.byKey[strings.ToLower(key.Value)]; earlier != nil {
 			earlier.value = value
@@ -107,12 +116,12 @@ func (o *object) pathOf(key string) string {
 func (o *object) refuse(key, text string) {
 	line := 0
 	if n := o.get(key); n != nil {
-		line = o.offset + n.Line
+		line = n.Line
 	}
 	o.im.refuse(line, o.pathOf(key), text)
 }
 
-func (o *object) child(key string) *object { return o.im.object(o.get(key), o.pathOf(key), o.offset) }
+func (o *object) child(key string) *object { return o.im.object(o.get(key), o.pathOf(key)) }
 
 // embedded returns the object in a ConfigMap's entry, which is a string of JSON.
 func (o *object) embedded(key string) *object {
@@ -120,7 +129,7 @@ func (o *object) embedded(key string) *object {
 	if n.Kind != yaml.ScalarNode {
 		return o.child(key)
 	}
-	offset := o.offset + n.Line
+	offset := n.Line
 	if n.Style&yaml.LiteralStyle == 0 {
 		offset--
 	}
@@ -132,7 +141,7 @@ func (o *object) embedded(key string) *object {
 	default:
 		o.refuse(key, "holds more than one value")
 	}
-	return o.im.object(root, key, offset)
+	return o.im.object(root, key)
 }
 
 func (o *object) items(key string, most int) []*yaml.Node {
@@ -150,7 +159,7 @@ func (o *object) items(key string, most int) []*yaml.Node {
 
 func (o *object) list(key string, most int) (objects []*object) {
 	for i, item := range o.items(key, most) {
-		objects = append(objects, o.im.object(item, fmt.Sprintf("%s[%d]", o.pathOf(key), i), o.offset))
+		objects = append(objects, o.im.object(item, fmt.Sprintf("%s[%d]", o.pathOf(key), i)))
 	}
 	return objects
 }

@@ -176,32 +176,25 @@ func (s *Settings) decideElastic(d *Decision, f Facts, base, period, bound int64
 }
 
 func (s *Settings) decideBurst(d *Decision, f Facts, base int64) {
+	if s.burst == nil {
+		return
+	}
+	burst := share(base, s.burst.Share) + time.Duration(s.burst.Time).Microseconds()
+	if !f.KernelBurst {
+		if burst > 0 {
+			d.note(FieldBurst, "burst_unsupported", "this kernel has no CFS burst, which came with Linux 5.14; elastic works without it")
+		}
+		return
+	}
 	most := min(base, maxQuota-base)
 	if d.Elastic != nil {
 		most = min(most, maxQuota-d.Elastic.Ceiling)
 	}
-	var burst uint64
-	switch {
-	case s.burst == nil:
-		// Somebody else's burst would make the kernel refuse a lower quota.
-		if f.KernelBurst && d.CPU.Quota != nil && f.Original.Burst != nil && *f.Original.Burst > uint64(most) {
-			burst = *f.Original.Burst
-			break
-		}
-		return
-	case !f.KernelBurst:
-		if *s.burst != (syntax.Burst{}) {
-			d.note(FieldBurst, "burst_unsupported", "this kernel has no CFS burst, which came with Linux 5.14; elastic works without it")
-		}
-		return
-	default:
-		burst = uint64(share(base, s.burst.Share) + time.Duration(s.burst.Time).Microseconds())
-	}
-	if burst > uint64(most) {
+	if burst > most {
 		d.note(FieldBurst, "burst_clamped", "a burst of %dµs is clamped to %dµs, since the kernel refuses more than the quota; for more, use elastic", burst, most)
-		burst = uint64(most)
+		burst = most
 	}
-	d.CPU.Burst = &burst
+	d.CPU.Burst = new(uint64(burst))
 }
 
 // ThreadHints returns the variables that tell Go and the JVM the container's

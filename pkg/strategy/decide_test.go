@@ -29,7 +29,6 @@ func TestDecide(t *testing.T) {
 		{rules("burst: 100%"), Facts{KernelBurst: true}, ""},
 		{rules("burst: 100%"), limited(math.MaxInt64), "burst=0 burst_clamped"},
 		{rules("burst: 100%"), with(limited(50000), func(f *Facts) { f.KernelBurst = false }), "burst_unsupported"},
-		{rules("quota: 50%"), with(limited(50000), func(f *Facts) { f.Original.Burst = new(uint64(50000)) }), "25000/100000 burst=25000 burst_clamped"},
 
 		{rules("quota: 150%"), limited(50000), "75000/100000"},
 		{rules("quota: 100%"), limited(50000), ""},

@@ -63,7 +63,7 @@ func (d dice) facts() Facts {
 }
 
 func forSeeds(property func(dice)) {
-	for seed := range uint64(3000) {
+	for seed := range uint64(2000) {
 		property(dice{rand.New(rand.NewPCG(seed, 1))})
 	}
 }

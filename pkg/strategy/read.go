@@ -60,7 +60,7 @@ func dropIns(strategyPath string) ([]string, error) {
 
 // Read returns the main file at path, and then its drop-ins.
 func Read(path string) ([]File, error) {
-	main, err := ReadFile(path)
+	main, err := readFile(path)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +70,7 @@ func Read(path string) ([]File, error) {
 	}
 	files, total := []File{main}, len(main.Content)
 	for _, dropIn := range paths {
-		file, err := ReadFile(dropIn)
+		file, err := readFile(dropIn)
 		if err != nil {
 			if _, gone := os.Lstat(dropIn); errors.Is(gone, fs.ErrNotExist) {
 				continue // removed since the listing; a dangling link is still an error
@@ -85,8 +85,8 @@ func Read(path string) ([]File, error) {
 	return files, nil
 }
 
-// ReadFile reads one regular file.
-func ReadFile(path string) (File, error) {
+// readFile reads one regular file.
+func readFile(path string) (File, error) {
 	// Without O_NONBLOCK, opening a FIFO waits for a writer.
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {

@@ -51,7 +51,7 @@ func parse[T any](file string, content []byte) ([]At[T], Problems) {
 		if err := loader.Decode(&root); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return docs, append(d.problems, notYAML(file, content, err))
+			return docs, append(d.problems, NotYAML(file, content, err))
 		}
 		if len(root.Content) == 0 || isNull(root.Content[0]) {
 			continue
@@ -63,8 +63,8 @@ func parse[T any](file string, content []byte) ([]At[T], Problems) {
 	return docs, d.problems
 }
 
-// notYAML adds the likely cause to the parser's account of a syntax error.
-func notYAML(file string, content []byte, err error) Problem {
+// NotYAML adds the likely cause to the parser's account of a syntax error.
+func NotYAML(file string, content []byte, err error) Problem {
 	p := Problem{File: file, Text: "is not YAML: " + err.Error(), Remedy: "check the indentation, brackets and quotes here and just above"}
 	load, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
@@ -74,17 +74,23 @@ func notYAML(file string, content []byte, err error) Problem {
 	if from := load.ContextMark.Line; from > 0 && from != p.Line {
 		p.Text += fmt.Sprintf(" (%s from line %d)", load.ContextMsg, from)
 	}
-	line, number := "", 0
-	for text := range bytes.Lines(content) {
-		if number++; number == p.Line {
-			line = string(text)
+	above, line, number := "", "", 0
+	for text := range strings.Lines(string(content)) {
+		if number++; number <= p.Line {
+			above, line = line, text
 		}
 	}
-	switch indent := line[:len(line)-len(strings.TrimLeft(line, " \t\u00a0"))]; {
+	switch start := strings.TrimLeft(line, " "); {
 	case load.Stage == yaml.ReaderStage:
 		p.Remedy = "save it as UTF-8 text"
-	case strings.ContainsAny(indent, "\t\u00a0"):
-		p.Remedy = "indent with plain spaces, not tabs or no-break spaces"
+	case strings.HasPrefix(start, "```"):
+		p.Remedy = "remove the ``` lines, which are Markdown"
+	case strings.HasPrefix(strings.TrimSpace(above), "//") || strings.HasPrefix(start, "//"):
+		p.Remedy = hashComment
+	case strings.HasPrefix(start, "\t") && strings.Contains(load.Message, "character"):
+		p.Remedy = "indent with plain spaces, not tabs"
+	case strings.Contains(above+line, "\u00a0"):
+		p.Remedy = "replace the no-break spaces here or just above with plain ones"
 	case strings.Contains(load.Message, "anchor") || strings.Contains(load.ContextMsg, "alias"):
 		p.Remedy = `put quotes around a pattern that starts with *, as in "*-prod"`
 	case strings.Contains(load.Message, "depth"):

@@ -60,6 +60,9 @@ func TestEveryMistakeHasARemedy(t *testing.T) {
 		rule("match: {labels: !canary }"):             "put quotes around a value that starts with !",
 		rule("match: {qos: [Best]}"):                  "write Guaranteed, Burstable or BestEffort",
 
+		"```yaml\nversion: 1":            "which are Markdown",
+		"{\n// why\n\"version\": 1}":     "start a comment with #",
+		"version:\u00a01\nmode: observe": "no-break spaces",
 		"version: 2":                     "upgrade cputune",
 		"mode: dry-run":                  "write enforce or observe",
 		"kind: ConfigMap":                "not a Kubernetes object",
@@ -88,7 +91,7 @@ func TestEveryMistakeHasARemedy(t *testing.T) {
 }
 
 func TestAllMistakesAtOnce(t *testing.T) {
-	_, problems := Parse("f", []byte("mode: x\nrules:\n- nmae: a\n  burst: 1\n---\nnode: {busyAbove: 1}\n---\n{"))
+	_, problems := Parse("f", []byte("mode: x\nrules:\n- naem: a\n  burst: 1\n---\nnode: {busyAbove: 1}\n---\n{"))
 	var lines []int
 	for _, p := range problems {
 		lines = append(lines, p.Line)

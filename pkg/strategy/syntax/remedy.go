@@ -10,6 +10,8 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
+const hashComment = "start a comment with #, not //"
+
 func spellings(tag reflect.StructTag) string {
 	if words := tag.Get("oneof"); words != "" {
 		return anyOf(strings.Split(words, ","))
@@ -63,6 +65,8 @@ func unknownKey(e entry, parent *yaml.Node, t reflect.Type, tag reflect.StructTa
 	switch key, value, glued := strings.Cut(e.key, ":"); {
 	case glued && slices.Contains(names, key):
 		return key, fmt.Sprintf("put a space after the colon: %s: %.60s", key, value)
+	case strings.HasPrefix(e.key, "//"):
+		return guess, hashComment
 	case strings.HasPrefix(e.key, "\u00a0"):
 		return guess, "indent with plain spaces, not no-break spaces"
 	case guess != "":

@@ -65,6 +65,13 @@ func (p *Percent) UnmarshalText(text []byte) error {
 	return notA("a percentage", text)
 }
 
+func (p *Percent) within(text []byte, least, most Percent) error {
+	if err := p.UnmarshalText(text); err != nil || least <= *p && *p <= most {
+		return err
+	}
+	return outside(text, least.String(), most.String())
+}
+
 func (p Percent) String() string { return decimal(int64(p)) + "%" }
 
 // Ratio is a factor in thousandths.
@@ -187,9 +194,7 @@ func (q *Quota) UnmarshalText(text []byte) (err error) {
 	case ok && n == 0, is(text, "-1"), is(text, "max"), is(text, "none"):
 		return mistake{fmt.Sprintf("%.60s is not a quota", text), "write unlimited for no limit, or ignore for the container's own"}
 	case unit == "%":
-		if q.Share = Percent(n); q.Share < Whole/100 || q.Share > MaxShare {
-			return outside(text, "1%", MaxShare.String())
-		}
+		return q.Share.within(text, Whole/100, MaxShare)
 	case ok && unit == "" && Percent(n) >= MaxShare:
 		return noUnit(text, "write %dm for that many microseconds in each 100ms, or a share of the limit such as 150%%", n/100_000)
 	case ok && unit == "" && n >= bareCPUsBelow*1000:
@@ -221,9 +226,7 @@ func (b *Burst) UnmarshalText(text []byte) error {
 	n, unit, ok := cutNumber(text)
 	switch {
 	case unit == "%":
-		if b.Share = Percent(n); b.Share > MaxShare {
-			return outside(text, "0%", MaxShare.String())
-		}
+		return b.Share.within(text, 0, MaxShare)
 	case ok && unit == "" && Percent(n) >= MaxShare:
 		return noUnit(text, "write %sms for that many microseconds, or a share of the quota such as 100%%", decimal(n/1000))
 	case ok && unit == "" && n > 0:
@@ -271,9 +274,7 @@ func (s *Size) UnmarshalText(text []byte) error {
 	n, unit, ok := cutNumber(text)
 	switch {
 	case unit == "%":
-		if s.Share = Percent(n); s.Share < Whole/100 || s.Share > Whole {
-			return outside(text, "1%", "100%")
-		}
+		return s.Share.within(text, Whole/100, Whole)
 	case !ok || unit != "" || n%1000 != 0:
 		return notA("a whole number or a percentage", text)
 	case n == 0 || n > cpuset.Limit*1000:
