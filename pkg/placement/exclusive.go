@@ -13,11 +13,12 @@ type grants struct {
 	*placer
 	demand int64      // the requests of those on the shared set
 	held   cpuset.Set // for stopped containers, and for resized ones not yet served
+	barred cpuset.Set // held, and treated as taken
 	wanted cpuset.Set // by pools and literal lists
 }
 
 // placeExclusive serves those who can stay as they are, then those who had
-// cores, then the rest.
+// cores, then newcomers, then those who have been waiting.
 func (p *placer) placeExclusive() {
 	asking := p.asking(func(want *strategy.Cpuset) bool { return want.Exclusive })
 	if len(asking) == 0 {
@@ -38,14 +39,14 @@ func (p *placer) placeExclusive() {
 		if !c.Cpuset.CPUs.Within(g.wanted) {
 			g.wanted = g.wanted.Union(c.Cpuset.CPUs)
 		}
-		if c.Stopped && c.Cpuset.Exclusive && c.Previous.Exclusive {
-			g.held = g.held.Union(c.Previous.CPUs)
-		}
 	}
-	var resized, fresh []int
+	g.held = g.holds()
+	var resized, fresh, waiting []int
 	for _, i := range asking {
 		switch previous := p.in[i].Previous; {
 		case !g.eligible(i):
+		case previous.Waiting:
+			waiting = append(waiting, i)
 		case !previous.Exclusive:
 			fresh = append(fresh, i)
 		case !g.stillServes(i) || !g.grant(i, previous.CPUs):
@@ -56,6 +57,24 @@ func (p *placer) placeExclusive() {
 	for _, i := range slices.Concat(resized, fresh) {
 		g.allocate(i)
 	}
+	// Those that already run must not pounce on a restarting container's cores.
+	if len(waiting) > 0 {
+		g.barred = g.holds()
+	}
+	for _, i := range waiting {
+		g.allocate(i)
+	}
+}
+
+// holds returns the cores of the stopped containers that have lost none of them.
+func (g *grants) holds() (cpus cpuset.Set) {
+	for i := range g.in {
+		c := &g.in[i]
+		if c.Stopped && c.Managed && c.Cpuset != nil && c.Cpuset.Exclusive && c.Previous.Exclusive && c.Previous.CPUs.Within(g.Shared) {
+			cpus = cpus.Union(c.Previous.CPUs)
+		}
+	}
+	return cpus
 }
 
 func (g *grants) eligible(i int) bool {
@@ -93,7 +112,7 @@ func (g *grants) stillServes(i int) bool {
 
 // sharedNeed is the CPUs that must stay shared if a container leaves them.
 func (g *grants) sharedNeed(i int) int {
-	return max(wholeCPUs(g.demand-g.in[i].RequestMillis), 1)
+	return max(wholeCPUs(g.demand-g.in[i].RequestMillis), 1) + g.barred.Size()
 }
 
 func (g *grants) grant(i int, cpus cpuset.Set) bool {
@@ -117,6 +136,7 @@ func (g *grants) allocate(i int) {
 		g.held = g.held.Minus(own)
 	}
 	n := wholeCPUs(g.in[i].RequestMillis)
+	from, g.out[i].Waiting = from.Minus(g.barred), true
 	if g.Shared.Size()-n >= g.sharedNeed(i) {
 		free := slices.DeleteFunc(g.coresIn(g.allowed), func(c topology.Core) bool { return !c.CPUs.Within(from) })
 		if free.size() < n {

@@ -42,7 +42,7 @@ type Container struct {
 	Batch         bool
 	RequestMillis int64
 	// Stopped is a container that may restart. Its exclusive CPUs are shared
-	// meanwhile, and go to another container only when no others are free.
+	// meanwhile, and go only to a newcomer that finds no others.
 	Stopped  bool
 	Previous Assignment
 }
@@ -53,6 +53,8 @@ type Assignment struct {
 	Mems      cpuset.Set      `json:"mems,omitzero"`
 	Exclusive bool            `json:"exclusive,omitempty"`
 	Within    strategy.Domain `json:"within,omitempty"`
+	// Waiting is set when it asked for exclusive CPUs and too few were free.
+	Waiting bool `json:"waiting,omitempty"`
 }
 
 // Placed is the outcome for one container. A stopped container keeps its

@@ -64,6 +64,8 @@ func TestPlace(t *testing.T) {
 	type all = []Container
 	type pools = map[string]strategy.Pool
 	l3 := strategy.Cpuset{Within: strategy.L3}
+	waiting := exclusive("w", 1000)
+	waiting.Previous.Waiting = true
 	reserved := func(r strategy.Reserved) strategy.Policy {
 		return strategy.Policy{Node: strategy.NodeSettings{Reserved: r}}
 	}
@@ -97,6 +99,9 @@ func TestPlace(t *testing.T) {
 			containers: all{exclusive("a", 2000).had("3,7").stopped(), exclusive("b", 2000), plain("c", 0)}, want: "3,7! 2,6! 0-1,3-5,7"},
 		{name: "but given", machine: "m5.2xlarge",
 			containers: all{exclusive("a", 4000).had("2-3,6-7").stopped(), exclusive("b", 6000)}, want: "- 1-3,5-7!"},
+		{name: "though not to one that was waiting", machine: "qemu-2x1x2",
+			containers: all{exclusive("a", 2000).had("2-3").stopped(), waiting}, want: "2-3! -(exclusive_unavailable)"},
+		{name: "which is served once they are free", machine: "qemu-2x1x2", containers: all{waiting}, want: "2-3!"},
 		{name: "static policy", machine: "m5.2xlarge", in: Input{StaticPolicy: true, Allowed: list("0-1,4-5")},
 			containers: all{exclusive("a", 1000), with("b", 0, strategy.Cpuset{CPUs: list("1-2")})}, want: "-(static_policy) 1(cpus_outside_node)"},
 		{name: "local memory", machine: "threadripper-2990wx", policy: strategy.Policy{Pools: pools{"two": {NUMA: list("2")}, "three": {NUMA: list("3")}}},

@@ -131,10 +131,10 @@ func TestExclusiveCores(t *testing.T) {
 	n.KillPlugin()
 	n.ResumePlugin()
 	expectNoWrites(t, watch)
-	late.Remove()
 	db.App().Restart()
 	expectStartedOn(t, db, own)
 	expectAffinity(n, web, shared)
+	late.Remove()
 
 	db.Remove()
 	expectAffinity(n, web, l.all)

@@ -1,0 +1,31 @@
+package main
+
+import (
+	"bytes"
+	"strings"
+	"testing"
+)
+
+func TestReserve(t *testing.T) {
+	for _, c := range []struct {
+		args   string
+		status int
+		want   string
+	}{
+		{"", 0, "--system-reserved=cpu=392m --kube-reserved=cpu=588m"},
+		{"-o json", 0, `{ "systemMillis": 392, "kubeMillis": 588 }`},
+		{"-o config", 0, "systemReserved: cpu: 392m kubeReserved: cpu: 588m"},
+		{"-o rke2", 0, "kubelet-arg+: - system-reserved=cpu=392m - kube-reserved=cpu=588m"},
+		{"--cpus 0", 2, "--cpus must be"},
+		{"--max-pods -1", 2, "--max-pods must be"},
+	} {
+		var out bytes.Buffer
+		root := rootCommand()
+		root.SetOut(&out)
+		root.SetErr(&out)
+		status := execute(root, strings.Fields("reserve --cpus 8 --max-pods 200 "+c.args))
+		if got := strings.Join(strings.Fields(out.String()), " "); status != c.status || !strings.Contains(got, c.want) {
+			t.Errorf("%s: status %d and %q, want %d and %q", c.args, status, got, c.status, c.want)
+		}
+	}
+}
