@@ -114,6 +114,8 @@ func TestAnnotations(t *testing.T) {
 
 		{auto, pod("quota: [200%"), 50000, "burst=25000 ceiling=100000 credit=5s bad_annotation"},
 		{open, pod("{burst: 10%, qouta: 200%}"), 50000, "bad_annotation"},
+		{open, pod("{quota: &a 50%, burst: *a}"), 50000, "bad_annotation"},
+		{open, pod("{burst: 10%, cpuset: never parsed}"), 50000, "burst=5000 not_overridable"},
 		{open, pod(""), 50000, "bad_annotation"},
 		{open, pod("burst: 10% #" + strings.Repeat("x", maxAnnotation)), 50000, "bad_annotation"},
 

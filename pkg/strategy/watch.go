@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
@@ -54,7 +55,7 @@ type watcher struct {
 // route is what decides which bytes the strategy's paths lead to. Its paths
 // have no symbolic link before their last element, as inotify reports them.
 type route struct {
-	watches map[string]bool
+	watches map[string]uint64 // the inode at each path
 	entries map[string]bool
 	dropIns string
 }
@@ -90,14 +91,16 @@ func (w *watcher) run(ctx context.Context, changed func()) {
 }
 
 func (r *route) concerns(path string) bool {
-	return r.entries[path] || r.watches[path] || filepath.Dir(path) == r.dropIns && isDropIn(filepath.Base(path))
+	_, watched := r.watches[path]
+	return watched || r.entries[path] || filepath.Dir(path) == r.dropIns && isDropIn(filepath.Base(path))
 }
 
 // arm watches the present route, and goes on until the route held still meanwhile.
 func (w *watcher) arm() error {
 	for next := routeOf(w.path); ; {
 		for _, path := range w.notify.WatchList() {
-			if !next.watches[path] {
+			// Add alone would leave the watch on a replaced file that lives on elsewhere.
+			if inode, wanted := next.watches[path]; !wanted || inode != w.watches[path] {
 				_ = w.notify.Remove(path) // fails if the kernel has dropped it already
 			}
 		}
@@ -117,21 +120,27 @@ func (w *watcher) arm() error {
 }
 
 func routeOf(path string) route {
-	r := route{watches: map[string]bool{}, entries: map[string]bool{}}
+	r := route{watches: map[string]uint64{}, entries: map[string]bool{}}
 	r.follow(filepath.Dir(path))
 	r.follow(DisabledPath(path))
 	// A file that is bind-mounted changes without an event in its folder.
 	if file := r.follow(path); file != "" {
-		r.watches[file] = true
+		r.watch(file)
 	}
 	if r.dropIns = r.follow(dropInDir(path)); r.dropIns != "" {
-		r.watches[r.dropIns] = true
+		r.watch(r.dropIns)
 	}
 	paths, _ := dropIns(path) // Read reports the error
 	for _, dropIn := range paths {
 		r.follow(dropIn)
 	}
 	return r
+}
+
+func (r *route) watch(path string) {
+	var stat syscall.Stat_t
+	_ = syscall.Stat(path, &stat) // a path that is gone shows in the next route
+	r.watches[path] = stat.Ino
 }
 
 // follow resolves an absolute path as the kernel does. It adds every link on
@@ -147,7 +156,8 @@ func (r *route) follow(path string) string {
 			dir = entry
 			continue
 		}
-		r.watches[filepath.Dir(entry)], r.entries[entry] = true, true
+		r.watch(filepath.Dir(entry))
+		r.entries[entry] = true
 		if err != nil {
 			return ""
 		}

@@ -144,6 +144,29 @@ func TestWatchFollowsLinks(t *testing.T) {
 	w.expect("loop linked")
 }
 
+func TestWatchesDoNotPileUp(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, "strategy.yaml", "first")
+	w := watch(t, "strategy.yaml")
+	const saves = 30
+	for i := range saves {
+		must(t, os.Link("strategy.yaml", fmt.Sprint("backup", i)))
+		write(t, "next", fmt.Sprint(i))
+		must(t, os.Rename("next", "strategy.yaml"))
+		w.expect(fmt.Sprint(i))
+	}
+	descriptors, err := filepath.Glob("/proc/self/fdinfo/*")
+	must(t, err)
+	watches := 0
+	for _, path := range descriptors {
+		info, _ := os.ReadFile(path) // Glob's own descriptor is gone
+		watches += strings.Count(string(info), "inotify wd:")
+	}
+	if watches == 0 || watches >= saves {
+		t.Errorf("the kernel holds %d watches after %d saves", watches, saves)
+	}
+}
+
 func TestWatchIgnoresOtherFiles(t *testing.T) {
 	dir, err := filepath.EvalSymlinks(t.TempDir())
 	must(t, err)

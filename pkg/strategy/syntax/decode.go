@@ -63,6 +63,7 @@ type checked interface{ check() error }
 // value's field nor its remedy.
 type decoder struct {
 	file              string
+	annotation        bool
 	path              []string
 	keys              map[reflect.Type][]Key
 	aliases, expanded int
@@ -78,6 +79,7 @@ func (d *decoder) report(line int, text, remedy string) {
 	default:
 		field := strings.ReplaceAll(strings.Join(d.path, "."), ".[", "[")
 		d.problems = append(d.problems, Problem{d.file, line, field, text, remedy})
+		d.stopped = d.annotation
 	}
 }
 
@@ -103,7 +105,9 @@ func (d *decoder) leave()            { d.path = d.path[:len(d.path)-1] }
 func (d *decoder) follow(n *yaml.Node) *yaml.Node {
 	line := n.Line
 	if n.Kind == yaml.AliasNode {
-		d.aliases++
+		if d.aliases++; d.annotation {
+			d.report(line, "uses a YAML alias", "write the value out")
+		}
 		n = n.Alias
 	}
 	d.expanded += 1 + len(n.Value)
@@ -245,7 +249,7 @@ type entry struct {
 
 // entries returns a mapping's entries, and then those that `<<` merges in and
 // that it does not have itself.
-func (d *decoder) entries(n *yaml.Node) []entry {
+func (d *decoder) entries(n *yaml.Node, merges int) []entry {
 	var entries []entry
 	var merged []*yaml.Node
 	lines := map[string]int{}
@@ -269,10 +273,13 @@ func (d *decoder) entries(n *yaml.Node) []entry {
 			d.report(source.Line, "<< merges something that is not a mapping", "write <<: *NAME, where &NAME marks a mapping")
 			continue
 		}
+		if merges == maxMerges {
+			d.stop(source.Line, fmt.Sprintf("merges YAML aliases more than %d deep, or in a circle", maxMerges), "write the values out")
+		}
 		if d.stopped {
 			return nil
 		}
-		for _, e := range d.entries(mapping) {
+		for _, e := range d.entries(mapping, merges+1) {
 			if _, has := lines[e.key]; !has {
 				lines[e.key] = e.line
 				entries = append(entries, e)
@@ -285,7 +292,7 @@ func (d *decoder) entries(n *yaml.Node) []entry {
 // named decodes a mapping whose keys are the user's names.
 func (d *decoder) named(n *yaml.Node, v reflect.Value, tag reflect.StructTag) {
 	v.Set(reflect.MakeMap(v.Type()))
-	for _, e := range d.entries(n) {
+	for _, e := range d.entries(n, 0) {
 		name, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
 		if err := setScalar(name, e.key, ""); err != nil {
 			d.refuse(e.line, err, tag)
@@ -303,7 +310,7 @@ func (d *decoder) mapping(n *yaml.Node, line int, v reflect.Value, tag reflect.S
 	setDefaults(v, keys)
 	// A misspelt key is not also reported as missing.
 	var meant []string
-	for _, e := range d.entries(n) {
+	for _, e := range d.entries(n, 0) {
 		if d.stopped {
 			return
 		}
@@ -315,8 +322,13 @@ func (d *decoder) mapping(n *yaml.Node, line int, v reflect.Value, tag reflect.S
 			continue
 		}
 		meant = append(meant, e.key)
+		field := v.FieldByIndex(keys[i].Index)
+		if d.annotation && len(d.path) == 0 && keys[i].Tag.Get("tenant") == "" {
+			field.Addr().Interface().(located).locate(e.line)
+			continue
+		}
 		d.enter(e.key)
-		d.value(e.value, e.line, v.FieldByIndex(keys[i].Index), keys[i].Tag)
+		d.value(e.value, e.line, field, keys[i].Tag)
 		d.leave()
 	}
 	for _, key := range keys {

@@ -11,6 +11,7 @@
 //	min, max  the range of a percentage, ratio or duration
 //	default   the value of a key that is left out
 //	empty     a list may have no item
+//	tenant    a pod's annotation may set it
 package syntax
 
 // At is a value and the line that gives it. Line is 0 for a key that is left out.
@@ -165,13 +166,13 @@ type Match struct {
 // Fields is what a rule or a pod's annotation sets.
 type Fields struct {
 	// A share of the container's own limit, an amount of CPU, or unlimited.
-	Quota Field[Quota] `json:"quota" use:"150%, 1500m, 2 or unlimited"`
+	Quota Field[Quota] `json:"quota" tenant:"yes" use:"150%, 1500m, 2 or unlimited"`
 	// The CFS period. The quota is rescaled, so the amount of CPU stays.
 	Period Field[Duration] `json:"period" min:"10ms" max:"1s" use:"a duration such as 50ms"`
 	// Kernel burst: a share of the quota, or a duration. It is never above the quota.
-	Burst Field[Burst] `json:"burst" use:"a share of the quota such as 100%, or a duration such as 20ms"`
+	Burst Field[Burst] `json:"burst" tenant:"yes" use:"a share of the quota such as 100%, or a duration such as 20ms"`
 	// Runs the container at a ceiling while it has credit, so that its limit holds as an average.
-	Elastic Field[Elastic] `json:"elastic" use:"{ceiling: 300%, credit: 10s}, {} for these defaults, or ignore"`
+	Elastic Field[Elastic] `json:"elastic" tenant:"yes" use:"{ceiling: 300%, credit: 10s}, {} for these defaults, or ignore"`
 	// Where the container runs.
 	Cpuset Field[Cpuset] `json:"cpuset" use:"\"2-5\", shared, {pool: NAME}, {exclusive: true} or {within: l3}"`
 	// Best-effort work, which may be suppressed and evicted.

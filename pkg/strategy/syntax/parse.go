@@ -19,17 +19,21 @@ const (
 	MaxProblems = 100
 	// maxExpanded bounds the keys and values that aliases can make of a file.
 	maxExpanded = 2 * MaxFileSize
+	// maxMerges is how deep `<<` may nest, which also ends a mapping that merges itself.
+	maxMerges = 16
 )
 
 // Parse decodes the documents of a file, leaving out empty ones. With problems,
 // the documents hold whatever could be read.
 func Parse(file string, content []byte) ([]At[Document], Problems) {
-	return parse[Document](file, content)
+	return parse[Document](decoder{file: file}, content)
 }
 
-// ParseFields decodes the text of a pod's annotation.
+// ParseFields decodes the text of a pod's annotation. A tenant writes it and the
+// runtime waits, so it takes no aliases, ends at the first problem, and gives a
+// field that only rules may set a line but no value.
 func ParseFields(text string) (Fields, Problems) {
-	docs, problems := parse[Fields]("", []byte(text))
+	docs, problems := parse[Fields](decoder{annotation: true}, []byte(text))
 	switch {
 	case problems != nil:
 		return Fields{}, problems
@@ -39,8 +43,8 @@ func ParseFields(text string) (Fields, Problems) {
 	return docs[0].Value, nil
 }
 
-func parse[T any](file string, content []byte) ([]At[T], Problems) {
-	d := decoder{file: file, keys: map[reflect.Type][]Key{}}
+func parse[T any](d decoder, content []byte) ([]At[T], Problems) {
+	d.keys = map[reflect.Type][]Key{}
 	if len(content) > MaxFileSize {
 		d.stop(0, fmt.Sprintf("is larger than %d MiB", MaxFileSize>>20), "split it into drop-ins")
 		return nil, d.problems
@@ -51,7 +55,7 @@ func parse[T any](file string, content []byte) ([]At[T], Problems) {
 		if err := loader.Decode(&root); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return docs, append(d.problems, NotYAML(file, content, err))
+			return docs, append(d.problems, NotYAML(d.file, content, err))
 		}
 		if len(root.Content) == 0 || isNull(root.Content[0]) {
 			continue

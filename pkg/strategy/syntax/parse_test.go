@@ -111,14 +111,14 @@ func TestAnchors(t *testing.T) {
 
 func TestLimits(t *testing.T) {
 	laughs := "rules:\n- &a0 {name: a}\n"
-	for i := range 40 {
-		laughs += fmt.Sprintf("- &a%d {<<: [*a%d, *a%[2]d]}\n", i+1, i)
+	for i := range 10 {
+		laughs += fmt.Sprintf("- &a%d {<<: [*a%d, *a%[2]d, *a%[2]d, *a%[2]d]}\n", i+1, i)
 	}
 	for name, c := range map[string]struct{ text, want string }{
 		"size":     {strings.Repeat("#", MaxFileSize+1), "larger than 1 MiB"},
 		"rules":    {"rules: [" + strings.Repeat("{name: a},", MaxRules+1) + "]", "the limit is 10000"},
 		"laughs":   {laughs, "YAML aliases"},
-		"cycle":    {"rules: [&a {<<: *a}]", "YAML aliases"},
+		"cycle":    {"rules: [&a {<<: *a}]", "in a circle"},
 		"wide":     {"rules: [&a {name: a, match: {pods: [" + strings.Repeat("abcdefgh,", 5000) + "]}}" + strings.Repeat(",*a", 5000) + "]", "YAML aliases"},
 		"depth":    {"rules: " + strings.Repeat("[", 100_000), "remove the nesting"},
 		"problems": {"rules: [" + strings.Repeat("x,", 1000) + "]", "has more problems"},
