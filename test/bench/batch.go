@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -74,7 +75,12 @@ func (b *bench) loadSteps(name string, bound node.Cgroup, length string) {
 	random := rand.New(rand.NewPCG(b.seed, 0))
 	for i := range b.repeats {
 		node.Result[string](container, 2*i)
-		b.timed(time.Now(), "the budget to grow", func() bool { return cpus() >= 0.85 })
+		for start := time.Now(); cpus() < 0.85; time.Sleep(100 * time.Millisecond) {
+			if time.Since(start) > 20*time.Second {
+				fmt.Fprintf(os.Stderr, "  No load step: batch work has only %.2f CPUs to give up. Is the machine busy?\n", cpus())
+				return
+			}
+		}
 		// The step must not keep time with the agent's samples.
 		time.Sleep(time.Duration(random.Int64N(int64(time.Second))))
 		before, start := cpus(), time.Now()

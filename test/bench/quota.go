@@ -18,6 +18,7 @@ import (
 const (
 	request   = 250
 	throttled = "periods throttled, %"
+	lastQuota = "quota at the end, m"
 	used      = "uses, CPUs"
 	took      = "time, ms"
 )
@@ -34,12 +35,15 @@ func spiky(b *bench) {
 			time.Sleep(s.window)
 			b.recordLatencies(c.name, node.Result[[]float64](container, 0))
 			b.record(c.name, throttled, container.Pod.Throttled())
+			if held := container.Cgroup().Bandwidth(); c.limit > 0 {
+				b.record(c.name, lastQuota, 1000*float64(held.Quota)/float64(held.Period))
+			}
 		})
 	}
 }
 
 func reportSpiky(p *page) {
-	p.table(namesOf(limitCases()), p.spread(p50), p.spread(p99), p.against(noLimit, p99), p.spread(throttled))
+	p.table(namesOf(limitCases()), p.spread(p50), p.spread(p99), p.against(noLimit, p99), p.spread(throttled), p.spread(lastQuota))
 	p.targets(
 		atMost("p99, elastic ÷ no limit", p.ratio(elastic, noLimit, p99), 1.15),
 		atLeast("p99, koordlet ÷ elastic", p.ratio(koordlet, elastic, p99), 4),

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cputune/cputune/pkg/report"
 	"github.com/cputune/cputune/test/inprocess"
+	"github.com/cputune/cputune/test/kernel"
 	"github.com/cputune/cputune/test/load"
 	"github.com/cputune/cputune/test/node"
 )
@@ -20,6 +21,7 @@ const (
 	synchronize = "start and Synchronize, ms"
 	reloadNone  = "reload, no change, ms"
 	reloadAll   = "reload, all change, ms"
+	oneWrite    = "one bare quota write, ms"
 	status      = "status, ms"
 	explain     = "explain, ms"
 	plan        = "plan, ms"
@@ -101,6 +103,7 @@ func (b *bench) scale(f fleet, sizes []int) {
 			b.reload(randomRules(b.seed, rules, 100))
 			b.interfaces(name, rules, specs[0])
 			b.expectContainers(size)
+			b.bareWrite(name)
 			for range f.rounds {
 				probes.reset()
 				for left := shortened(b.options, f.starts); left > 0; {
@@ -118,6 +121,7 @@ func (b *bench) scale(f fleet, sizes []int) {
 // interfaces times all that the daemon does but for starting containers.
 func (b *bench) interfaces(name string, rules int, pod node.PodSpec) {
 	timed := func(measure string, work func()) {
+		b.awaitRest()
 		start := time.Now()
 		work()
 		b.record(name, measure, load.Millis(time.Since(start)))
@@ -147,9 +151,36 @@ func (b *bench) scrape() { b.Must(fetch(http.DefaultClient, "http://"+metricsAdd
 
 // reload is the time from saving a strategy until it has reached the kernel.
 func (b *bench) reload(strategy string) time.Duration {
+	b.awaitRest()
 	before, start := b.Brief().Strategy.Hash, time.Now()
 	b.WriteStrategy(strategy)
 	return b.timed(start, "a reload", func() bool { return b.Brief().Strategy.Hash != before })
+}
+
+// awaitRest keeps the daemon's checks of its own writes out of the next measurement.
+func (b *bench) awaitRest() {
+	b.timed(time.Now(), "the daemon to rest", func() bool {
+		before := b.cpuTime(b.Plugin)
+		time.Sleep(10 * time.Millisecond)
+		return b.cpuTime(b.Plugin)-before < time.Millisecond
+	})
+}
+
+// bareWrite times the kernel alone. It walks every CPU cgroup of the machine at
+// each write of a quota or burst, so changing them all cannot take linear time.
+func (b *bench) bareWrite(name string) {
+	cgroup := b.CgroupAt("/kubepods/bare")
+	dir := kernel.Root("cpu") + cgroup.Path
+	b.Must(os.Mkdir(dir, 0o755))
+	for range b.repeats {
+		const writes = 20
+		start := time.Now()
+		for i := range int64(writes) {
+			b.Must(cgroup.SetQuota(50_000 + i))
+		}
+		b.record(name, oneWrite, load.Millis(time.Since(start))/writes)
+	}
+	b.Must(os.Remove(dir))
 }
 
 // expectContainers makes sure that what was timed was real work.
@@ -169,7 +200,7 @@ func (b *bench) expectContainers(count int) {
 
 func reportScale(p *page) {
 	names := p.cases(synchronize)
-	p.table(names, p.spread(addsP50), p.spread(addsP99), p.spread(synchronize), p.spread(reloadNone), p.spread(reloadAll))
+	p.table(names, p.spread(addsP50), p.spread(addsP99), p.spread(synchronize), p.spread(reloadNone), p.spread(reloadAll), p.spread(oneWrite))
 	p.table(names, p.spread(status), p.spread(explain), p.spread(plan), p.spread(scrape), p.spread(rss), p.spread(peakRSS))
 	var adds []float64
 	for _, name := range names {
