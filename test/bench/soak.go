@@ -11,12 +11,13 @@ import (
 )
 
 const (
-	files      = "descriptors"
-	watches    = "inotify watches"
-	goroutines = "goroutines"
-	records    = "records"
-	replaced   = "pods replaced"
-	reloads    = "reloads"
+	files         = "descriptors"
+	watches       = "inotify watches"
+	goroutines    = "goroutines"
+	records       = "records"
+	replaced      = "pods replaced"
+	reloads       = "reloads"
+	failedResizes = "failed resizes"
 
 	soakPods = 30
 	// soakReadings are taken in each quarter of the soak.
@@ -36,16 +37,19 @@ func soak(b *bench) {
 	for i := range pods {
 		pods[i] = newPod()
 	}
-	start, turn := time.Now(), 0
+	start, turn, refused := time.Now(), 0, 0
 	for reading := range 4 * soakReadings {
-		for time.Since(start) < b.options.soak*time.Duration(reading+1)/(4*soakReadings) {
+		for time.Since(start) < b.soak*time.Duration(reading+1)/(4*soakReadings) {
 			turn++
 			i := random.IntN(len(pods))
 			pods[i].Remove()
 			pods[i] = newPod()
 			switch other := pick(random, pods...).App(); turn % 4 {
 			case 0:
-				other.Resize(other.Request, pick[int64](random, 150, 300, 600))
+				if err := <-other.StartResize(other.Request, pick[int64](random, 150, 300, 600)); err != nil {
+					refused++
+					fmt.Fprintf(os.Stderr, "%v\n%s", err, b.Cputune("explain", "--sample", "0", other.Pod.String()))
+				}
 			case 1:
 				other.Restart()
 			default:
@@ -60,7 +64,7 @@ func soak(b *bench) {
 		b.record(name, rss, memory)
 		for measure, value := range map[string]int{
 			files: open, watches: watched, goroutines: counters.Goroutines, records: counters.Records,
-			replaced: turn, reloads: int(counters.Reloads),
+			replaced: turn, failedResizes: refused, reloads: int(counters.Reloads),
 		} {
 			b.record(name, measure, float64(value))
 		}
@@ -74,7 +78,7 @@ func reportSoak(p *page) {
 		return column{measure + " so far", func(name string) string { return figure(slices.Max(p.values(name, measure))) }}
 	}
 	p.table(p.cases(rss), total(replaced), total(reloads), p.spread(rss), p.spread(files), p.spread(watches), p.spread(goroutines), p.spread(records))
-	var targets []target
+	targets := []target{atMost(failedResizes, slices.Max(p.values(quarter(3), failedResizes)), 0)}
 	for _, measure := range []string{rss, files, watches, goroutines, records} {
 		// The first quarter holds the warm-up.
 		targets = append(targets, atMost(withoutUnit(measure)+", last quarter ÷ second", p.ratio(quarter(3), quarter(1), measure), 1.05))
