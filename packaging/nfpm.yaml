@@ -22,6 +22,7 @@ contents:
   - {src: "${STAGE}/completions/fish", dst: /usr/share/fish/vendor_completions.d/cputune.fish, expand: true}
   - {src: "${STAGE}/completions/zsh", dst: /usr/share/zsh/vendor-completions/_cputune, expand: true, packager: deb}
   - {src: "${STAGE}/completions/zsh", dst: /usr/share/zsh/site-functions/_cputune, expand: true, packager: rpm}
+  - {dst: /usr/share/doc/cputune, type: dir}
   - {src: LICENSE, dst: /usr/share/doc/cputune/copyright}
   - {src: conf/examples, dst: /usr/share/doc/cputune/examples, type: tree}
 scripts:

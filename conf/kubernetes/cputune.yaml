@@ -63,6 +63,10 @@ spec:
             - --metrics-address=:9877
           env:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+          resources:
+            requests:
+              cpu: 10m
+              memory: 32Mi
           ports:
             - {name: metrics, containerPort: 9877}
           # Ready means connected to the runtime and synchronized.
@@ -75,10 +79,6 @@ spec:
             timeoutSeconds: 5
           image: "localhost/cputune:0.1.0"
           imagePullPolicy: IfNotPresent
-          resources:
-            requests:
-              cpu: 10m
-              memory: 32Mi
           # Root owns the cgroup files and the NRI socket, so uid 0 needs no capability.
           securityContext:
             runAsUser: 0

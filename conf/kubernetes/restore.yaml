@@ -3,7 +3,7 @@
 # Source: cputune/templates/restore.yaml
 # Restores the originals on every node before cputune is removed. A pod is ready
 # once its node is restored. When it is deleted along with the daemon's, it clears
-# cputune's files from the node.
+# cputune's files from the node. It requests nothing, so as not to preempt a workload.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -15,8 +15,7 @@ metadata:
     app.kubernetes.io/component: restore
   annotations:
     helm.sh/hook: pre-delete
-    helm.sh/hook-weight: "0"
-    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+    helm.sh/hook-delete-policy: before-hook-creation
 spec:
   selector:
     matchLabels:
@@ -44,10 +43,6 @@ spec:
           args: [disable, --nri-socket=/var/run/nri/nri.sock]
           image: "localhost/cputune:0.1.0"
           imagePullPolicy: IfNotPresent
-          resources:
-            requests:
-              cpu: 10m
-              memory: 32Mi
           # Root owns the cgroup files and the NRI socket, so uid 0 needs no capability.
           securityContext:
             runAsUser: 0
@@ -66,10 +61,6 @@ spec:
           args: [hook, clear]
           image: "localhost/cputune:0.1.0"
           imagePullPolicy: IfNotPresent
-          resources:
-            requests:
-              cpu: 10m
-              memory: 32Mi
           # Root owns the cgroup files and the NRI socket, so uid 0 needs no capability.
           securityContext:
             runAsUser: 0

@@ -157,9 +157,10 @@ func (n *Node) remove(path string) error {
 	if err != nil {
 		return err
 	}
-	if _, err := os.Lstat(at); errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Lstat(at); errors.Is(err, fs.ErrNotExist) || slices.Contains(n.removed, path) {
 		return nil
 	}
+	n.removed = append(n.removed, path)
 	return n.do(func() error { return os.Remove(at) }, "remove %s", path)
 }
 

@@ -29,7 +29,8 @@ type Node struct {
 	Restart bool // the runtime may be restarted
 	Out     io.Writer
 
-	acted bool
+	acted   bool
+	removed []string // a dry run would otherwise name a file twice
 }
 
 // act announces a step.

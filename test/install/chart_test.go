@@ -152,6 +152,21 @@ func TestHelmChart(t *testing.T) {
 	c.run("helm", "uninstall", "cputune", "--timeout=2m")
 	c.Must(holds(p, 50_000, 0))
 	c.expectCleared()
+
+	t.Log("it is not removed while a node is down, though the others are restored")
+	upgrade()
+	c.pod()
+	c.Must(holds(p, 50_000, 50_000))
+	c.Kubectl(`{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "down", "labels": {"kubernetes.io/os": "linux"}}}`, "create", "-f", "-")
+	c.kubectl("wait", "daemonset/cputune", "--for=jsonpath={.status.desiredNumberScheduled}=2", "--timeout=1m")
+	if out, err := exec.Command("helm", "uninstall", "cputune", "--timeout=8s").CombinedOutput(); err == nil {
+		t.Fatalf("helm did not wait for that node: %s", out)
+	}
+	c.Eventually(func() error { return holds(p, 50_000, 0) })
+	c.kubectl("delete", "node", "down")
+	c.run("helm", "uninstall", "cputune", "--no-hooks")
+	c.kubectl("delete", "daemonset,job", "cputune-restore")
+	c.expectCleared()
 }
 
 func TestPlainManifests(t *testing.T) {

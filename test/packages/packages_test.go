@@ -24,10 +24,10 @@ func must[T any](value T, err error) func(*testing.T) T {
 	}
 }
 
-// makeDist builds the amd64 packages of a version in a folder of that name.
+// makeDist builds the amd64 packages and image of a version in a folder of that name.
 func makeDist(t *testing.T, dir, version string) {
 	t.Helper()
-	cmd := exec.Command("make", "dist", "ARCHES=amd64", "VERSION="+version, "DIST="+filepath.Join(dir, version))
+	cmd := exec.Command("make", "dist", "image", "ARCHES=amd64", "VERSION="+version, "DIST="+filepath.Join(dir, version))
 	cmd.Dir = must(node.Repository())(t)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("make dist: %v\n%s", err, out)
@@ -104,7 +104,7 @@ pgrep -a cputune || true`); left != "" {
 	}
 }
 
-func TestSystemdAndDeb(t *testing.T) {
+func TestOnASystemdMachine(t *testing.T) {
 	shared := t.TempDir()
 	makeDist(t, shared, "v0.0.1")
 	makeDist(t, shared, "v0.0.2")
@@ -159,4 +159,25 @@ func TestSystemdAndDeb(t *testing.T) {
 	m.expectBurst(0)
 	m.run("dpkg --purge cputune")
 	m.expectNoTrace()
+
+	t.Log("the chart's pods have the rights that they need on cgroup v2")
+	m.run("ctr -n k8s.io images import " + shared + "/v0.0.2/cputune-image.tar; mkdir /etc/cputune; cp /root/cputune_*/conf/strategy.yaml /etc/cputune")
+	m.runStatic("cputune.yaml")
+	m.awaitBurst(50_000)
+	m.runStatic("restore.yaml")
+	m.awaitBurst(0)
+}
+
+// runStatic gives the kubelet the pod of a manifest's DaemonSet. Without an API
+// server and a pod network, it has /etc/cputune for a ConfigMap and the node's network.
+func (m machine) runStatic(name string) {
+	m.t.Helper()
+	manifest := string(must(os.ReadFile("../../conf/kubernetes/" + name))(m.t))
+	_, template, _ := strings.Cut(manifest, "\n  template:\n    metadata:\n")
+	pod := "    apiVersion: v1\n    kind: Pod\n    metadata:\n      namespace: kube-system\n      name: " + strings.TrimSuffix(name, ".yaml") + "\n" +
+		strings.NewReplacer("hostNetwork: false", "hostNetwork: true", `configMap: {name: "cputune"}`, "hostPath: {path: /etc/cputune}").Replace(template)
+	if err := m.WriteFile(m.t.Context(), "/etc/kubernetes/"+name, []byte(pod), 0o644); err != nil {
+		m.t.Fatal(err)
+	}
+	m.run("mv /etc/kubernetes/" + name + " /etc/kubernetes/manifests")
 }

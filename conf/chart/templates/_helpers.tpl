@@ -43,8 +43,6 @@ seccompProfile: {type: RuntimeDefault}
 {{- /* A container that acts on the node. It ends with its list of mounts. */}}
 {{- define "cputune.nodeContainer" -}}
 {{ include "cputune.image" . }}
-resources:
-  {{- toYaml .Values.resources | nindent 2 }}
 # Root owns the cgroup files and the NRI socket, so uid 0 needs no capability.
 securityContext:
   runAsUser: 0
@@ -70,10 +68,10 @@ volumeMounts:
 - {name: state, hostPath: {path: /var/lib/cputune, type: DirectoryOrCreate}}
 {{- end }}
 
-{{- /* Takes the hook's weight. After a failure the hooks stay, and so nodes stay restored. */}}
-{{- define "cputune.preDelete" -}}
+{{- /* Takes (list EVENT WEIGHT). */}}
+{{- define "cputune.hook" -}}
 annotations:
-  helm.sh/hook: pre-delete
-  helm.sh/hook-weight: {{ . | quote }}
+  helm.sh/hook: {{ first . }}
+  helm.sh/hook-weight: {{ last . | quote }}
   helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- end }}

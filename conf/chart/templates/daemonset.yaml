@@ -40,6 +40,8 @@ spec:
             {{- with .Values.env }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
           ports:
             - {name: metrics, containerPort: {{ .Values.metrics.port }}}
           {{- $probeHost := has $host (list "" "0.0.0.0" "::") | ternary "" (printf ", host: %q" $host) }}

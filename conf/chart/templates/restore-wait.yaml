@@ -4,13 +4,13 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "cputune.metadata" (list . $name "restore-wait") | nindent 2 }}
-  {{- include "cputune.preDelete" 0 | nindent 2 }}
+  {{- include "cputune.hook" (list "pre-delete" 0) | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   {{- include "cputune.metadata" (list . $name "restore-wait") | nindent 2 }}
-  {{- include "cputune.preDelete" 0 | nindent 2 }}
+  {{- include "cputune.hook" (list "pre-delete" 0) | nindent 2 }}
 rules:
   - {apiGroups: [apps], resources: [daemonsets], resourceNames: [{{ $name | quote }}], verbs: [get]}
 ---
@@ -18,7 +18,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   {{- include "cputune.metadata" (list . $name "restore-wait") | nindent 2 }}
-  {{- include "cputune.preDelete" 0 | nindent 2 }}
+  {{- include "cputune.hook" (list "pre-delete" 0) | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name | quote }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name | quote }}, namespace: {{ .Release.Namespace | quote }}}
@@ -27,7 +27,7 @@ apiVersion: batch/v1
 kind: Job
 metadata:
   {{- include "cputune.metadata" (list . $name "restore-wait") | nindent 2 }}
-  {{- include "cputune.preDelete" 1 | nindent 2 }}
+  {{- include "cputune.hook" (list "pre-delete" 1) | nindent 2 }}
 spec:
   template:
     metadata:
@@ -45,8 +45,6 @@ spec:
           env:
             {{- toYaml . | nindent 12 }}
           {{- end }}
-          resources:
-            {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
             runAsUser: 65534
             runAsNonRoot: true

@@ -1,11 +1,13 @@
 # Restores the originals on every node before cputune is removed. A pod is ready
 # once its node is restored. When it is deleted along with the daemon's, it clears
-# cputune's files from the node.
+# cputune's files from the node. It requests nothing, so as not to preempt a workload.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   {{- include "cputune.metadata" (list . (printf "%s-restore" .Release.Name) "restore") | nindent 2 }}
-  {{- include "cputune.preDelete" 0 | nindent 2 }}
+  annotations:
+    helm.sh/hook: pre-delete
+    helm.sh/hook-delete-policy: before-hook-creation
 spec:
   selector:
     matchLabels:
