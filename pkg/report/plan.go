@@ -188,6 +188,9 @@ func (c *Container) differences(allowed cpuset.Set) []difference {
 	}
 	now, planned := c.Wanted, *c.Proposed
 	now.Quota, planned.Quota = c.BaseQuota, c.ProposedBaseQuota
+	if _, stays := sourceOf(c.ProposedSources, strategy.FieldBatch); stays && c.Batch && !now.CPUs.Empty() && now.CPUs.Within(cmp.Or(planned.CPUs, allowed)) {
+		now.CPUs = planned.CPUs // narrowed by suppression, which follows the load
+	}
 	cpus := func(v Values) string {
 		if v.CPUs == allowed {
 			return "all"

@@ -11,6 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/cputune/cputune/pkg/cpuset"
 	"github.com/cputune/cputune/pkg/report"
 	"github.com/cputune/cputune/pkg/report/reporttest"
 	"github.com/cputune/cputune/pkg/strategy"
@@ -42,6 +43,11 @@ func proposed() *report.Status {
 	}
 	// A proposal has full banks.
 	s.Pods[1].Proposed.Quota, s.Pods[1].Containers[0].Proposed.Quota = 150000, 150000
+	// And it suppresses no batch work.
+	hog := &s.Pods[1].Containers[0]
+	hog.Batch, hog.Wanted.CPUs = true, cpuset.Of(7)
+	hog.Sources = append(hog.Sources, strategy.Source{Field: strategy.FieldBatch, Value: "true"})
+	hog.ProposedSources = hog.Sources
 
 	proxy := &s.Pods[0].Containers[1]
 	s.Pods[0].Proposed.Quota, proxy.Proposed.Quota, proxy.ProposedBaseQuota = 175000, 25000, 25000
