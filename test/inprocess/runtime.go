@@ -8,10 +8,13 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/containerd/nri/pkg/adaptation"
@@ -78,7 +81,18 @@ func (r *Runtime) Listen() error {
 }
 
 // Hangup removes the socket and drops the plugins, as a runtime's exit does. The containers stay.
-func (r *Runtime) Hangup() { r.nri.Load().Stop() }
+func (r *Runtime) Hangup() {
+	r.nri.Load().Stop()
+	// NRI leaves the connections that it has accepted for the process's exit to close.
+	open, _ := os.ReadDir("/proc/self/fd")
+	for _, entry := range open {
+		fd, _ := strconv.Atoi(entry.Name())
+		local, _ := syscall.Getsockname(fd)
+		if address, ok := local.(*syscall.SockaddrUnix); ok && address.Name == r.Socket {
+			_ = syscall.Shutdown(fd, syscall.SHUT_RDWR)
+		}
+	}
+}
 
 // Close hangs up and removes the pods' cgroups.
 func (r *Runtime) Close() error {

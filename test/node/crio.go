@@ -67,6 +67,7 @@ nri_plugin_dir = %[6]q
 nri_plugin_config_dir = "%[1]s/nri/conf.d"
 
 [crio.runtime]
+log_level = "debug" # the only level at which it logs a call that failed
 cgroup_manager = %[7]q
 default_runtime = %[8]q
 pinns_path = %[9]q
