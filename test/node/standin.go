@@ -180,7 +180,12 @@ func (s standIn) restart(c *Container) error {
 	if err = errors.Join(err, c.stop()); err != nil {
 		return err
 	}
-	return s.start(c, last.Metadata.Attempt+1)
+	if err := s.start(c, last.Metadata.Attempt+1); err != nil || s.Runtime != CRIO || kernel.V2() {
+		return err
+	}
+	// CRI-O keeps a dead container's cgroup. On v1 its quota would stop the pod
+	// from shrinking, with or without a plugin.
+	return s.removeContainer(last.Id)
 }
 
 // resize follows the kubelet's doPodResizeAction: a pod quota above what the
@@ -253,6 +258,22 @@ func (h *Host) removeSandbox(p *Pod) error {
 	if _, err := h.CRI.StopPodSandbox(context.Background(), &cri.StopPodSandboxRequest{PodSandboxId: sandbox}); err != nil {
 		return err
 	}
+	// The kubelet removes only empty sandboxes. containerd deadlocks if a plugin
+	// connects while it removes one that still has containers.
+	list, err := h.CRI.ListContainers(context.Background(), &cri.ListContainersRequest{Filter: &cri.ContainerFilter{PodSandboxId: sandbox}})
+	if err != nil {
+		return err
+	}
+	for _, c := range list.Containers {
+		if err := h.removeContainer(c.Id); err != nil {
+			return err
+		}
+	}
 	_, err = h.CRI.RemovePodSandbox(context.Background(), &cri.RemovePodSandboxRequest{PodSandboxId: sandbox})
+	return err
+}
+
+func (h *Host) removeContainer(id string) error {
+	_, err := h.CRI.RemoveContainer(context.Background(), &cri.RemoveContainerRequest{ContainerId: id})
 	return err
 }
