@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/containerd/nri/pkg/api"
 	"github.com/containerd/nri/pkg/stub"
+	"github.com/sirupsen/logrus"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/cputune/cputune/test/inprocess"
@@ -275,6 +277,7 @@ func TestUnsolicitedUpdatesHangContainerd17(t *testing.T) {
 		t.Skip("needs containerd 1.7: see `make e2e`")
 	}
 	id := n.RunPod(node.Limited(300)).App().ID()
+	logrus.SetOutput(io.Discard) // NRI's
 	plugin, err := stub.New(naivePlugin{}, stub.WithPluginName("naive"), stub.WithPluginIdx("50"), stub.WithOnClose(func() {}))
 	n.Must(err)
 	n.Must(plugin.Start(t.Context()))
