@@ -46,7 +46,9 @@ func soak(b *bench) {
 			pods[i] = newPod()
 			switch other := pick(random, pods...).App(); turn % 4 {
 			case 0:
-				if err := <-other.StartResize(other.Request, pick[int64](random, 150, 300, 600)); err != nil {
+				// The kubelet never resizes to the limit that a container has.
+				limits := slices.DeleteFunc([]int64{150, 300, 600}, func(limit int64) bool { return limit == other.Limit })
+				if err := <-other.StartResize(other.Request, pick(random, limits...)); err != nil {
 					refused++
 					fmt.Fprintf(os.Stderr, "%v\n%s", err, b.Cputune("explain", "--sample", "0", other.Pod.String()))
 				}
