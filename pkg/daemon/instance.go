@@ -64,7 +64,7 @@ func survey() (node.Machine, error) {
 		_ = json.Unmarshal(data, &state)
 	}
 	machine, err := topology.Read(os.DirFS("/sys"))
-	return node.Machine{Topology: machine, StaticPolicy: state.PolicyName == "static"}, err
+	return node.Machine{Topology: machine, KubeletPolicy: state.PolicyName}, err
 }
 
 func (in *instance) status(q report.Query) (report.Status, error) {

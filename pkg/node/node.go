@@ -46,8 +46,8 @@ type Config struct {
 // Machine is what can change under a node without an event.
 type Machine struct {
 	Topology *topology.Topology
-	// StaticPolicy is set if the kubelet's own state says so.
-	StaticPolicy bool
+	// KubeletPolicy is the CPU manager's policy, if the kubelet's state can be read.
+	KubeletPolicy string
 }
 
 // Runtime is the container runtime at the other end of NRI.

@@ -50,7 +50,7 @@ func (n *Node) place(everything bool) (moved []*pod) {
 // placementInput describes the node, and returns the containers in it.
 func (n *Node) placementInput() (in placement.Input, placed []*container) {
 	var pinned cpuset.Set
-	n.placing, n.static = false, n.machine.StaticPolicy
+	n.placing, n.static = false, n.machine.KubeletPolicy == "static"
 	in.Containers, placed = make([]placement.Container, 0, len(n.containers)), make([]*container, 0, len(n.containers))
 	if n.Cgroups != nil && n.podsCgroup != "" {
 		n.allowedCPUs, n.allowedMems = n.Cgroups.Allowed(n.podsCgroup)
@@ -59,7 +59,7 @@ func (n *Node) placementInput() (in placement.Input, placed []*container) {
 		n.match(p)
 		for _, c := range p.containers {
 			// Under its static policy the kubelet gives every container a cpuset.
-			n.static = n.static || c.live() && p.own && !c.Original.CPUs.Empty()
+			n.static = n.static || n.machine.KubeletPolicy == "" && c.live() && p.own && !c.Original.CPUs.Empty()
 			n.placing = n.placing || placement.Needed(n.policy, c.settings) || c.settings.Batch || !c.Placement.CPUs.Empty()
 			if c.live() && c.kubeletPinned() {
 				pinned = pinned.Union(c.Original.CPUs)

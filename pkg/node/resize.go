@@ -9,7 +9,7 @@ import (
 const (
 	// kubeletWait is how long after a container's update the kubelet's write to
 	// the pod may come. There is none if the cgroup happens to hold its value.
-	kubeletWait = time.Second
+	kubeletWait = 2 * time.Second
 	// kubeletSettle covers the rest of that write: under systemd it is made twice.
 	kubeletSettle = 100 * time.Millisecond
 	// kubeletLead is how long before the update it may have come.
@@ -26,9 +26,11 @@ type resize struct {
 	// estimate is the original as moved by the containers' own changes. It
 	// serves when no write is seen, and is off where an init container or a
 	// pod-level limit decides the pod's quota.
-	estimate  cgroup.Bandwidth
-	active    bool
-	holdUntil time.Time
+	estimate cgroup.Bandwidth
+	active   bool
+	// before and ours are the original and our value when the resize began.
+	before, ours cgroup.Bandwidth
+	holdUntil    time.Time
 	// foreign is the last quota that someone else wrote.
 	foreign   cgroup.Bandwidth
 	foreignAt time.Time
@@ -44,7 +46,9 @@ func (n *Node) observe(p *pod) {
 	// On v1 a new period alone is half a write.
 	if kernel.Quota != p.Held.Quota && (owned || p.Held.Limited()) {
 		r.foreign, r.foreignAt = kernel.Bandwidth, time.Now()
-		if p.holding() {
+		if p.holding() && p.replayed() {
+			r.holdUntil = r.foreignAt.Add(kubeletWait)
+		} else if p.holding() {
 			r.holdUntil = r.foreignAt.Add(kubeletSettle)
 		}
 	}
@@ -60,12 +64,21 @@ func (p *pod) resized(from, to cgroup.Bandwidth) {
 	if !from.Limited() || !to.Limited() || !r.estimate.Limited() {
 		return
 	}
-	if !r.active && p.Owned.Has(cgroup.Quota) && p.Cgroup.Holds(r.foreign, r.estimate) {
-		r.foreignAt = time.Time{} // the old original again, as from systemd's reload
+	if !r.active {
+		r.before, r.ours = r.estimate, p.want.Bandwidth
+		if p.Owned.Has(cgroup.Quota) && p.Cgroup.Holds(r.foreign, r.before) {
+			r.foreignAt = time.Time{} // the old original again is not the kubelet's raise
+		}
 	}
 	period := r.estimate.Period
 	r.estimate.Quota = max(r.estimate.Quota-from.Up(period).Quota, 0) + to.Up(period).Quota
 	p.Original, r.active, r.holdUntil = r.estimate, true, time.Time{}
+}
+
+// replayed reports whether the last write may be systemd's: it puts the old quota
+// back when the kubelet changes the pod's weight, which is a step of its own.
+func (p *pod) replayed() bool {
+	return p.resize.active && p.Cgroup.Systemd() && p.Cgroup.Holds(p.resize.foreign, p.resize.before)
 }
 
 func (r *resize) recentWrite() bool { return time.Since(r.foreignAt) < kubeletLead }
@@ -91,7 +104,7 @@ func (p *pod) holding() bool {
 func (p *pod) kubeletSet(quota cgroup.Bandwidth) {
 	r := &p.resize
 	switch {
-	case !r.recentWrite() || !p.Cgroup.Holds(r.foreign, quota):
+	case !r.recentWrite() || !p.Cgroup.Holds(r.foreign, quota) || p.replayed():
 	case p.holding():
 		p.endResize()
 	default: // its containers' updates may follow, and will move the estimate
@@ -101,7 +114,8 @@ func (p *pod) kubeletSet(quota cgroup.Bandwidth) {
 
 func (p *pod) endResize() {
 	r := &p.resize
-	if r.active && r.recentWrite() {
+	// If our value is its new one, the kubelet has nothing to write.
+	if r.active && r.recentWrite() && (!p.replayed() || !p.Cgroup.Holds(r.ours, r.estimate)) {
 		p.Original = r.foreign
 	}
 	if r.active {

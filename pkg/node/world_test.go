@@ -310,6 +310,7 @@ func (w *world) update(c *fakeContainer, request *api.LinuxResources) error {
 // cgroup holds, and last if it shrinks.
 func (w *world) resize(c *fakeContainer, millis int64) error {
 	w.say("resize %s/%s to %d", c.pod.name, c.name, millis)
+	known, grows := c.pod.limit(), millis > c.millis
 	c.millis = millis
 	path := w.podPath(c.pod)
 	held, want := w.kernel.Groups[path].Quota, c.pod.limit()
@@ -317,13 +318,28 @@ func (w *world) resize(c *fakeContainer, millis int64) error {
 		defer w.notify(path)
 		return w.kernel.Set(path, func(v *cgroup.Values) { v.Bandwidth = want })
 	}
+	// Under systemd, setting the pod's weight writes the quota that systemd knows.
+	setWeight := func() {
+		if w.crun {
+			_ = w.kernel.Set(path, func(v *cgroup.Values) { v.Bandwidth = known })
+			w.notify(path)
+			w.wait(300 * time.Millisecond)
+		}
+	}
 	if want.Limited() && want.Quota > held {
 		if err := writePod(); err != nil {
 			return err
 		}
+		known = want
+	}
+	if grows {
+		setWeight()
 	}
 	if err := w.update(c, c.request()); err != nil {
 		return err
+	}
+	if !grows {
+		setWeight()
 	}
 	if want.Limited() && want.Quota < held {
 		return writePod()
