@@ -5,6 +5,7 @@ package rebalance
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -100,9 +101,9 @@ func assess(s strategy.Rebalance, kind strategy.Domain, loads []float64) report.
 	for _, load := range loads {
 		a.Average += load
 	}
-	a.Average /= float64(len(loads))
+	a.Average = tenths(a.Average / float64(len(loads)))
 	if s.Deviation {
-		a.Low, a.High = max(a.Average-a.Low, 0), min(a.Average+a.High, 100)
+		a.Low, a.High = max(tenths(a.Average-a.Low), 0), min(tenths(a.Average+a.High), 100)
 	}
 	return a
 }
@@ -141,5 +142,7 @@ func (r *Rebalancer) relieve(from domain, domains []domain, level report.Assessm
 }
 
 func percent(millis int64, cpus cpuset.Set) float64 {
-	return float64(millis) / 10 / float64(cpus.Size())
+	return tenths(float64(millis) / 10 / float64(cpus.Size()))
 }
+
+func tenths(percent float64) float64 { return math.Round(percent*10) / 10 }

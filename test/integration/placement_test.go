@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -222,12 +223,13 @@ func TestRebalanceMovesOnce(t *testing.T) {
 	}
 	n.SetStrategy(node.Rules("cpuset: {within: numa}") + "\nnode: {rebalance: {low: 5%, high: 15%, deviation: true}}\n")
 	n.Within(2*time.Minute, func() error {
-		if onRight() != 1 {
-			return fmt.Errorf("%d of the two have moved: %+v", onRight(), n.Brief().Rebalance)
+		time.Sleep(time.Second) // under emulation, eager polling would load the idle node
+		if moved := onRight(); moved != 1 {
+			return fmt.Errorf("%d of the two have moved", moved)
 		}
 		return nil
 	})
-	if level := n.Brief().Rebalance.Levels[0]; level.Low != level.Average-5 || level.High != level.Average+15 {
+	if level := n.Brief().Rebalance.Levels[0]; math.Abs(level.Average-5-level.Low) > 0.01 || math.Abs(level.Average+15-level.High) > 0.01 {
 		t.Errorf("the thresholds are not around the average: %+v", level)
 	}
 
