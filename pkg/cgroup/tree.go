@@ -3,6 +3,7 @@ package cgroup
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -169,6 +170,14 @@ func (t *Tree) Levels(p Path) []Path {
 		}
 	}
 	return []Path{p}
+}
+
+// Populated reports whether any of a container's levels holds a process.
+func (t *Tree) Populated(levels []Path) bool {
+	return slices.ContainsFunc(levels, func(p Path) bool {
+		procs, _ := t.files.Read(t.dir("cpu", p) + "/cgroup.procs")
+		return procs != ""
+	})
 }
 
 // Attr returns the value kept on the cgroup.

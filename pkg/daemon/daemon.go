@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"sync/atomic"
 	"syscall"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
@@ -67,6 +68,7 @@ func Run(ctx context.Context, cfg Config) error {
 			log.Error("running without metrics", zap.Error(err))
 		}
 	}
+	var unreachable atomic.Bool // the runtime has been, at least once
 	disconnected := make(chan struct{})
 	go func() {
 		defer close(disconnected)
@@ -77,6 +79,11 @@ func Run(ctx context.Context, cfg Config) error {
 				d.node.SetConnected(true)
 				log.Info("connected and synchronized")
 				nudge(changed) // a disabled node can now finish restoring
+			},
+			Unreachable: func() {
+				unreachable.Store(true)
+				d.node.Unattended()
+				nudge(changed)
 			},
 		}.Run(ctx)
 	}()
@@ -100,6 +107,9 @@ func Run(ctx context.Context, cfg Config) error {
 				d.node.Close()
 				log.Info("stopped")
 				return nil
+			}
+			if d.loaded.Load().disabled != "" && unreachable.Load() && d.node.TrustRecords() {
+				d.node.Adopt()
 			}
 			if err := d.unmark(ctx); err != nil && ctx.Err() == nil {
 				log.Warn("disabled, but not finished", zap.Error(err))

@@ -27,6 +27,8 @@ type Connection struct {
 	Observe   func(event string, took time.Duration)
 	// Synchronized is called on each new connection, to apply what it brought.
 	Synchronized func()
+	// Unreachable is called when attempts begin to fail.
+	Unreachable func()
 }
 
 // Run connects, and reconnects until ctx ends.
@@ -46,6 +48,7 @@ func (c Connection) Run(ctx context.Context) {
 		case err.Error() != logged:
 			logged = err.Error()
 			c.Log.Warn("cannot reach the runtime, retrying; is NRI enabled? `cputune doctor` checks", zap.Error(err))
+			c.Unreachable()
 		}
 		if synced && time.Since(began) > lastBackoff {
 			backoff = firstBackoff

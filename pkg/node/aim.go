@@ -31,7 +31,7 @@ func (c *container) originalCPU() specs.LinuxCPU {
 // aim works out what the pod's cgroup and its containers' should hold. It looks
 // at originals and settings only, never at what was written before.
 func (n *Node) aim(p *pod) {
-	p.want, p.sets, p.notes = cgroup.Values{Bandwidth: p.Original}, 0, nil
+	p.want, p.sets = cgroup.Values{Bandwidth: p.Original}, 0
 	for _, c := range p.containers {
 		n.aimContainer(c)
 	}
@@ -42,6 +42,12 @@ func (n *Node) aim(p *pod) {
 		n.raisePod(p)
 	} else {
 		p.clampContainers()
+		for c := range p.live {
+			// The runtime is about to write it, and on v1 would fail under a lower pod.
+			if p.own && c.pending() && c.Sent.Limited() && c.Sent.Exceeds(p.want.Bandwidth) && p.Owned.Has(cgroup.Quota) {
+				p.want.Bandwidth, p.sets = c.Sent.Up(p.want.Period), cgroup.Quota
+			}
+		}
 	}
 	if p.own && p.want.Limited() && !p.some((*container).lifted) {
 		for c := range p.live {

@@ -20,13 +20,18 @@ const updateWait = 5 * time.Second
 func (n *Node) Create(sandbox *api.PodSandbox, ctr *api.Container) *api.ContainerAdjustment {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	if p := n.sandboxes[sandbox.GetId()]; p != nil {
+		for c := range p.live {
+			if c.Name == ctr.GetName() && c.State == record.Created {
+				c.stop() // its start failed, which containerd does not report
+			}
+		}
+	}
 	c, _ := n.track(sandbox, ctr)
 	if c == nil {
 		return nil
 	}
-	c.pod.hurried = true
 	n.changed(c, causeCreate)
-	c.pod.hurried = false
 
 	adjust := new(api.ContainerAdjustment)
 	if fields := n.send(c, c.Original); fields != 0 {
@@ -52,13 +57,15 @@ func (n *Node) Start(sandbox *api.PodSandbox, ctr *api.Container) {
 	if c == nil {
 		return
 	}
-	c.State, c.pendingUntil, c.starting, c.pod.hurried = record.Running, time.Time{}, true, true
+	if c.State, c.starting = record.Running, true; !c.updating {
+		c.pendingUntil = time.Time{}
+	}
 	if c.policy == n.policy {
 		n.reconcile(c.pod, causeStart)
 	} else { // its creation was missed
 		n.changed(c, causeStart)
 	}
-	c.starting, c.pod.hurried = false, false
+	c.starting = false
 }
 
 // Settle does the part of Create and Start that a container need not wait for.
@@ -134,14 +141,17 @@ func (n *Node) Stop(id string) {
 }
 
 func (c *container) stop() {
-	c.State, c.updating, c.pendingUntil, c.Bank = record.Stopped, false, time.Time{}, nil
+	if c.updating {
+		c.endUpdate()
+	}
+	c.State, c.pendingUntil, c.Bank = record.Stopped, time.Time{}, nil
 }
 
 // UpdatePod follows the kubelet's write to a pod's cgroup.
 func (n *Node) UpdatePod(sandbox *api.PodSandbox, resources *api.LinuxResources) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if p := n.podWith(sandbox); p != nil {
+	if p := n.sandboxes[sandbox.GetId()]; p != nil {
 		n.observe(p)
 		p.kubeletSet(specOf(resources).Bandwidth)
 		n.reconcile(p, causeUpdate)
@@ -152,7 +162,7 @@ func (n *Node) UpdatePod(sandbox *api.PodSandbox, resources *api.LinuxResources)
 func (n *Node) RemovePod(sandbox *api.PodSandbox) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	p := n.podWith(sandbox)
+	p := n.sandboxes[sandbox.GetId()]
 	if p == nil {
 		return
 	}
@@ -172,23 +182,17 @@ func (n *Node) RemovePod(sandbox *api.PodSandbox) {
 	n.makeRoom(nil)
 }
 
-func (n *Node) podWith(sandbox *api.PodSandbox) *pod {
-	for _, c := range n.containers {
-		if c.Sandbox == sandbox.GetId() {
-			return c.pod
-		}
-	}
-	return nil
-}
-
 // see returns the container of an event after its creation, which we may have missed.
 func (n *Node) see(sandbox *api.PodSandbox, ctr *api.Container, away bool) *container {
 	c, isNew := n.track(sandbox, ctr)
 	switch {
 	case c == nil:
 	case isNew:
-		if state := ctr.GetState(); state == api.ContainerState_CONTAINER_RUNNING || state == api.ContainerState_CONTAINER_PAUSED {
+		switch ctr.GetState() {
+		case api.ContainerState_CONTAINER_RUNNING, api.ContainerState_CONTAINER_PAUSED:
 			c.State = record.Running
+		case api.ContainerState_CONTAINER_STOPPED:
+			c.stop()
 		}
 		n.adopt(c)
 	case n.seeSpec(c, ctr.GetLinux().GetResources(), away):

@@ -107,7 +107,7 @@ func (n *Node) logChanges(p *pod, c *container, before, after cgroup.Values, why
 }
 
 func (p *pod) allNotes() []strategy.Note {
-	notes := slices.Concat(p.notes, p.trouble, p.repairs.conflict)
+	notes := slices.Concat(p.trouble, p.repairs.conflict)
 	if p.unrecorded != nil {
 		notes = append(notes, strategy.Note{Reason: reasonUnrecorded,
 			Text: "left as it is, since its originals cannot be recorded: " + p.unrecorded.Error()})

@@ -57,9 +57,9 @@ type Runtime struct{ Name, Version string }
 // comes back from a restart with each container's spec as it was created.
 func (r Runtime) forgetful() bool { return r.Name == "cri-o" }
 
-// Node is the state of one node. Its methods may be called from any goroutine,
-// and none holds the lock for more than one pod's writes, except to clear an
-// exclusive container's CPUs.
+// Node is the state of one node. Its methods may be called from any goroutine.
+// Those that go over all pods give up the lock after each, unless containers
+// must move together, for an exclusive one or with the node's load.
 type Node struct {
 	Config
 
@@ -77,6 +77,7 @@ type Node struct {
 
 	pods       map[string]*pod
 	containers map[string]*container
+	sandboxes  map[string]*pod // by ID
 	watched    map[string]*pod // by file
 
 	layout      placement.Result
@@ -125,7 +126,8 @@ func blank(config Config) *Node {
 	return &Node{
 		Config:   config,
 		strategy: &strategy.Strategy{Enforced: none}, policy: none,
-		pods: map[string]*pod{}, containers: map[string]*container{}, watched: map[string]*pod{},
+		pods: map[string]*pod{}, containers: map[string]*container{},
+		sandboxes: map[string]*pod{}, watched: map[string]*pod{},
 		epoch: time.Now(),
 		counters: report.Counters{
 			Writes: map[strategy.Field]uint64{}, Conflicts: map[strategy.Field]uint64{}, Skips: map[string]uint64{},

@@ -1,8 +1,6 @@
 package node
 
 import (
-	"errors"
-	"io/fs"
 	"slices"
 	"time"
 
@@ -28,12 +26,13 @@ func (n *Node) reconcile(p *pod, why cause) {
 	n.match(p)
 	n.prepare(p)
 	// While a container's start waits for us, what can is left to Settle.
-	hurry := p.hurried
+	hurry := why == causeCreate || why == causeStart
 	if p.claim() || !hurry {
 		if err := n.save(p); (err == nil) != (p.unrecorded == nil) {
 			p.unrecorded = err
-			n.aim(p)
-			_ = n.save(p) // claims what is wanted now
+			n.prepare(p)
+			p.claim()
+			_ = n.save(p)
 		}
 	}
 	if !hurry {
@@ -116,7 +115,6 @@ func (p *pod) claim() (grown bool) {
 
 // save stores the pod's record. A pod that is as the kubelet made it has none.
 func (n *Node) save(p *pod) error {
-	p.claim()
 	needed := p.Owned != 0 || slices.ContainsFunc(p.containers, func(c *container) bool {
 		return c.Owned|c.marks() != 0 || c.Placement.Exclusive
 	})
@@ -135,7 +133,7 @@ func (n *Node) targets(p *pod) (targets []cgroup.Target, owners []*container) {
 		g := cgroup.Target{Path: p.Cgroup, Fields: p.Owned, Want: p.want}
 		if holding {
 			g.Fields, g.Want.Burst = g.Fields&^cgroup.Quota, 0
-		} else if p.some(func(c *container) bool { return c.updating }) && p.Held.Exceeds(g.Want.Bandwidth) {
+		} else if !n.closed && p.some(func(c *container) bool { return c.updating }) && p.Held.Exceeds(g.Want.Bandwidth) {
 			g.Want.Bandwidth = p.Held // its container has yet to come down
 		}
 		targets, owners = append(targets, g), append(owners, nil)
@@ -150,7 +148,7 @@ func (n *Node) targets(p *pod) (targets []cgroup.Target, owners []*container) {
 			g.Fields &= cgroup.Quota | cgroup.Burst
 		case c.updating:
 			// The runtime writes quota before burst, and fails if burst is then above it.
-			if g.Fields &= cgroup.Burst; c.Bank != nil && c.Bank.AtBase() {
+			if g.Fields &= cgroup.Burst; c.Bank != nil && (c.Bank.AtBase() || n.closed) {
 				g.Fields |= cgroup.Quota // an update that keeps failing must not keep the ceiling
 			}
 			if g.Want.Burst = min(g.Want.Burst, c.static.Burst); c.legacyGPU && c.Sent.Limited() {
@@ -185,11 +183,10 @@ func (n *Node) review(p *pod, targets []cgroup.Target, owners []*container, why 
 			n.logChanges(p, c, g.Before, g.After, why)
 		}
 		switch {
-		case errors.Is(g.Err, fs.ErrNotExist) && (c == nil || !n.exists(c) || g.Path != c.Cgroup):
-			if c != nil && c.live() && !n.exists(c) {
-				c.stop()
-				ended = true
-			}
+		case isGone(g.Err) && c != nil && !n.exists(c):
+			ended = ended || c.live()
+			c.stop()
+		case isGone(g.Err) && (c == nil || g.Path != c.Cgroup):
 		case g.Err != nil:
 			failed[c] = true
 			if c != nil || p.retries >= quietRetries {

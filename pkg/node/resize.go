@@ -23,12 +23,13 @@ const (
 // after. The kernel refuses that if the pod's burst is above it, or on v1 a
 // container's quota, so the pod is held low until the write is through.
 type resize struct {
-	// estimate is the original as moved by the containers' own changes. It
-	// serves when no write is seen, and is off where an init container or a
-	// pod-level limit decides the pod's quota.
+	// estimate is the first original, moved by the containers' own changes alone:
+	// one write of the kubelet's can cover several of those. It serves when no
+	// write is seen, and is off where an init container or a pod-level limit
+	// decides the pod's quota.
 	estimate cgroup.Bandwidth
 	active   bool
-	// before and ours are the original and our value when the resize began.
+	// before is the original as the last resize left it, and ours our value when this one began.
 	before, ours cgroup.Bandwidth
 	holdUntil    time.Time
 	// foreign is the last quota that someone else wrote.
@@ -53,7 +54,9 @@ func (n *Node) observe(p *pod) {
 		}
 	}
 	if !owned && !r.active {
-		p.Original, r.estimate = kernel.Bandwidth, kernel.Bandwidth
+		if p.Original, r.before = kernel.Bandwidth, kernel.Bandwidth; !r.estimate.Limited() || !kernel.Limited() {
+			r.estimate = kernel.Bandwidth
+		}
 	}
 	p.Held = kernel.Bandwidth
 }
@@ -65,7 +68,7 @@ func (p *pod) resized(from, to cgroup.Bandwidth) {
 		return
 	}
 	if !r.active {
-		r.before, r.ours = r.estimate, p.want.Bandwidth
+		r.ours = p.want.Bandwidth
 		if p.Owned.Has(cgroup.Quota) && p.Cgroup.Holds(r.foreign, r.before) {
 			r.foreignAt = time.Time{} // the old original again is not the kubelet's raise
 		}
@@ -119,6 +122,6 @@ func (p *pod) endResize() {
 		p.Original = r.foreign
 	}
 	if r.active {
-		*r = resize{estimate: p.Original}
+		*r = resize{estimate: r.estimate, before: p.Original}
 	}
 }

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"math"
 	"strconv"
 
 	"github.com/containerd/nri/pkg/api"
@@ -128,12 +129,12 @@ func (n *Node) send(c *container, next record.Spec) cgroup.Fields {
 // the container's limit has changed so.
 //
 // While away, a resize to the very quota that we had set shows only in the
-// shares, if the request moved with it. Otherwise other plugins may move those.
+// shares, if the request moved with it.
 func (n *Node) seeSpec(c *container, r *api.LinuxResources, away bool) (resized bool) {
 	// Before NRI 0.10 the unified map is not passed on.
 	spec := overlay(record.Spec{Values: cgroup.Values{Bandwidth: cgroup.None(), Burst: c.Seen.Burst}}, r)
 	is := func(known record.Spec) bool {
-		return spec.Same(known.Bandwidth) && (!away || !c.Original.Limited() || spec.Shares == known.Shares)
+		return spec.Same(known.Bandwidth) && (!away || spec.Shares == known.Shares || !c.requestFollows(spec))
 	}
 	_, burstShown := r.GetUnified()[burstKey]
 	if !burstShown && is(c.Sent) && spec.CPUs == c.Sent.CPUs {
@@ -143,6 +144,8 @@ func (n *Node) seeSpec(c *container, r *api.LinuxResources, away bool) (resized 
 	forgotten := n.runtime.forgetful() && is(c.AtCreation) && !is(c.Seen) && !is(c.Sent) && n.keptUpdate(c, spec)
 	if !is(c.Sent) && !is(c.Seen) && !forgotten {
 		c.Original.Bandwidth, c.Original.Shares = spec.Bandwidth, spec.Shares
+	} else if spec.Shares != c.Seen.Shares && spec.Shares != c.Sent.Shares && !forgotten {
+		c.Original.Shares = spec.Shares
 	}
 	unknown := spec.Differs(c.Sent.Values) & spec.Differs(c.Seen.Values) & (cgroup.CPUs | cgroup.Mems)
 	if n.runtime.forgetful() {
@@ -159,6 +162,17 @@ func (n *Node) seeSpec(c *container, r *api.LinuxResources, away bool) (resized 
 		c.pod.resized(before.Bandwidth, c.Original.Bandwidth)
 	}
 	return resized
+}
+
+// requestFollows reports whether spec's request is to its quota as the original
+// request is to the original limit, or equals it. Other plugins move shares too,
+// and must not make our quota look like the kubelet's.
+func (c *container) requestFollows(spec record.Spec) bool {
+	if !c.Original.Limited() || !spec.Limited() {
+		return false
+	}
+	near := func(shares float64) bool { return math.Abs(float64(spec.Shares)-shares) <= 1+shares/100 }
+	return near(1024*spec.Bandwidth.CPUs()) || near(float64(c.Original.Shares)*spec.Bandwidth.CPUs()/c.Original.Bandwidth.CPUs())
 }
 
 // keptUpdate reports whether the kernel still holds an update that the runtime's

@@ -17,9 +17,8 @@ import (
 
 // level is what one cgroup should hold.
 type level struct {
-	want  cgroup.Values // the original, outside of sets
-	sets  cgroup.Fields // what the strategy sets
-	notes []strategy.Note
+	want cgroup.Values // the original, outside of sets
+	sets cgroup.Fields // what the strategy sets
 	// trouble is what the kernel or another writer made of it.
 	trouble []strategy.Note
 	told    []strategy.Note // already logged and counted
@@ -29,7 +28,6 @@ type pod struct {
 	*record.Pod
 	level
 	own        bool // the cgroup is the pod's alone, and so ours to change
-	hurried    bool // a container is being created or started
 	gone       bool // the runtime no longer has it
 	containers []*container
 
@@ -58,6 +56,7 @@ type container struct {
 	policy   *strategy.Policy // that settings came from
 	settings strategy.Settings
 	placed   []strategy.Note
+	notes    []strategy.Note // of the last aim
 	decision strategy.Decision
 	static   cgroup.Values // want, before load is considered: what the spec carries
 
@@ -94,7 +93,7 @@ func (p *pod) fullName() string { return p.Namespace + "/" + p.Name }
 
 func (n *Node) addPod(r *record.Pod) *pod {
 	p := &pod{Pod: r, own: r.Cgroup.IsPod(r.UID)}
-	if p.resize.estimate = r.Original; p.own {
+	if p.resize = (resize{estimate: r.Original, before: r.Original}); p.own {
 		n.podsCgroup = r.Cgroup.Top()
 	}
 	n.pods[r.Key] = p
@@ -107,7 +106,7 @@ func (n *Node) addPod(r *record.Pod) *pod {
 func (n *Node) addContainer(p *pod, r *record.Container) *container {
 	c := &container{Container: r, pod: p}
 	p.containers, p.gone = append(p.containers, c), false
-	n.containers[r.ID] = c
+	n.containers[r.ID], n.sandboxes[r.Sandbox] = c, p
 	return c
 }
 
@@ -117,11 +116,15 @@ func (n *Node) dropContainers(p *pod, drop func(*container) bool) {
 	p.containers = slices.DeleteFunc(p.containers, func(c *container) bool {
 		if drop(c) {
 			delete(n.containers, c.ID)
+			delete(n.sandboxes, c.Sandbox)
 			return true
 		}
 		p.Containers = append(p.Containers, c.Container)
 		return false
 	})
+	for _, c := range p.containers {
+		n.sandboxes[c.Sandbox] = p
+	}
 }
 
 func (n *Node) dropPod(p *pod) {

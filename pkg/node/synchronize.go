@@ -39,6 +39,8 @@ func (n *Node) Synchronize(runtime Runtime, sandboxes []*api.PodSandbox, contain
 	for id, c := range n.containers {
 		switch {
 		case listed[id] || !c.live():
+		case c.State == record.Running && n.Cgroups.Populated(n.levelsOf(c)):
+			// containerd leaves out a container whose state it could not load.
 		case c.State == record.Created && runtime.forgetful() && byID[c.Sandbox] != nil:
 			c.pendingUntil = time.Now().Add(createWait)
 		default:
@@ -51,7 +53,7 @@ func (n *Node) Synchronize(runtime Runtime, sandboxes []*api.PodSandbox, contain
 		}
 	}
 	for _, p := range n.pods {
-		removed := func(c *container) bool { return byID[c.Sandbox] == nil }
+		removed := func(c *container) bool { return byID[c.Sandbox] == nil && !c.live() }
 		if p.gone = !slices.ContainsFunc(p.containers, func(c *container) bool { return !removed(c) }); !p.gone {
 			n.dropContainers(p, removed)
 		}

@@ -119,6 +119,7 @@ func (k *Kernel) Read(name string) (string, error) {
 			"cpu.stat": fmt.Sprint("usage_usec ", g.Usage.Microseconds()),
 		}
 	}
+	files["cgroup.procs"] = "1"
 	if text, ok := files[file]; ok {
 		return text + "\n", nil
 	}
