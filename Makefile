@@ -52,6 +52,20 @@ node/%:
 	@if [[ $* = crio* ]] && ! command -v crio >/dev/null; then echo 'NOT RUN: there is no crio on PATH'; else \
 		cd test && CPUTUNE_NODE=$* $(NODE_TEST) -short $(if $(findstring no-cfs-quota,$*),-run=WithoutCFSQuota) ./integration$(if $(filter kubelet,$*),/...) | $(RESULTS); fi
 
+# The guest's CPU is emulated, so each kind of node there runs the tests that it could fail differently.
+GUEST_CORE := FirstInstruction|UnlimitedLifts|Resize$$|Disable$$|SystemdReload
+GUEST_ROWS := \
+	'disposable,systemd=Test($(GUEST_CORE)|SystemdRounding|Foreign|ElasticCeiling|Exclusive|Pools|NUMA|Rebalance|SuppressBy)' \
+	'disposable,systemd,crun=Test($(GUEST_CORE)|CPUTime)' \
+	'disposable,systemd,crun,crio=Test($(GUEST_CORE)|CPUTime|RestartsCause)' \
+	'containerd-2.4=TestFirstInstruction' \
+	'disposable,systemd,kubelet=Test(Resize$$|SystemdQoS)'
+
+.PHONY: e2e-guest
+e2e: e2e-guest
+e2e-guest:
+	cd test && go run ./guest/suite $(GUEST_ROWS) | grep --line-buffered -v '^=== RUN'
+
 LINT_VERSION := 2.12.2
 GOLANGCI_LINT ?= $(CACHE)/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 

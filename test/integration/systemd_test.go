@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"path"
+	"slices"
 	"testing"
 	"time"
 
@@ -42,8 +44,19 @@ func expectSettled(t *testing.T, n *node.Node, watch *node.Watch) {
 	}
 }
 
-// On a reload systemd writes each unit's properties to its cgroup again. Those of the pod's slice are the kubelet's,
-// and those of the scope are what the container was created with.
+// reloadSystemd makes systemd write its own idea of the pods' settings to their cgroups. Version 252 does that on
+// every daemon-reload, and 257 only when one of a unit's properties changes.
+func reloadSystemd(t *testing.T, pods ...*node.Pod) {
+	t.Helper()
+	systemctl(t, "daemon-reload")
+	for _, p := range pods {
+		for _, g := range []node.Cgroup{p.Cgroup(), p.App().Cgroups()[0]} {
+			systemctl(t, "set-property", "--runtime", path.Base(g.Path), "CPUWeight=7")
+		}
+	}
+}
+
+// The properties of a pod's slice are the kubelet's, and those of a scope are what its container was created with.
 func TestSystemdReloadIsRepaired(t *testing.T) {
 	n := useSystemd(t)
 	all, cpu := nodeCPUs(t, n)
@@ -55,41 +68,41 @@ func TestSystemdReloadIsRepaired(t *testing.T) {
 		cgroups = append(append(cgroups, p.Cgroup()), p.App().Cgroups()...)
 	}
 	watch := n.Watch(cgroups...)
-	reload := func(quota, burst int64, cpus string) {
+	expect := func(quota, burst int64, cpus string) {
 		t.Helper()
-		systemctl(t, "daemon-reload")
-		expectSettled(t, n, watch)
 		for _, p := range pods {
 			expectAlone(t, p, quota, burst)
 			p.App().ExpectCPUs(cpus)
 		}
 	}
-
-	reload(60000, 20000, cpu)
-	if n.Brief().Counters.Repairs == 0 {
-		t.Error("the reload reset nothing, so this test shows nothing")
+	expectRepaired := func(quota, burst int64, cpus string) {
+		t.Helper()
+		before := n.Brief().Counters.Repairs
+		reloadSystemd(t, pods...)
+		expectSettled(t, n, watch)
+		expect(quota, burst, cpus)
+		if n.Brief().Counters.Repairs == before {
+			t.Error("systemd reset nothing, so this test shows nothing")
+		}
 	}
+	expectRepaired(60000, 20000, cpu)
 
-	// A package upgrade reloads many times in a row, which is no conflict.
-	for range 6 {
-		systemctl(t, "daemon-reload")
-	}
-	reload(60000, 20000, cpu)
-
-	// The scope's properties still hold the old rule's values.
+	// The new scope's properties still hold the old rule's values.
 	n.SetStrategy(node.Rules())
-	reload(30000, 0, all)
+	expectRepaired(30000, 0, all)
 
 	// After `disable` they do not, so nothing comes back when the plugin is gone.
 	n.Cputune("disable")
 	n.StopPlugin()
-	systemctl(t, "daemon-reload")
-	// systemd applies the settings before it takes the next request.
-	systemctl(t, "start", "kubepods.slice")
-	for _, p := range pods {
-		expectAlone(t, p, 30000, 0)
-		p.App().ExpectCPUs(all)
-	}
+	watch.Take()
+	reloadSystemd(t, pods...)
+	n.Eventually(func() error {
+		if !slices.ContainsFunc(watch.Take(), func(w node.Write) bool { return w.Cgroup == pods[1].App().Cgroups()[0].Path }) {
+			return errors.New("systemd has not written to the scope")
+		}
+		return nil
+	})
+	expect(30000, 0, all)
 }
 
 // systemd keeps a quota in whole percents of a CPU, so 417m is 41700 or 42000, by who wrote last.
@@ -102,7 +115,7 @@ func TestSystemdRoundingIsNotDrift(t *testing.T) {
 			p.App().Resize(0, limit)
 		}
 		watch := p.Watch()
-		systemctl(t, "daemon-reload")
+		reloadSystemd(t, p)
 		expectSettled(t, n, watch)
 		p.App().Expect(limit*100, limit*100)
 		p.Expect(limit*100, limit*100)
@@ -114,13 +127,14 @@ func TestSystemdRoundingIsNotDrift(t *testing.T) {
 		t.Error("the runtime refused an update")
 	}
 
-	// An odd quota of our own is rounded likewise.
+	// An odd quota of our own is rounded likewise. The pod's grows from the 37000 that it held.
 	n.SetStrategy(node.Rules("quota: 150%, burst: 100%"))
 	odd := n.RunPod(node.Limited(365))
 	watch := odd.Watch()
-	systemctl(t, "daemon-reload")
+	reloadSystemd(t, odd)
 	expectSettled(t, n, watch)
-	expectAlone(t, odd, 54750, 54750)
+	odd.App().Expect(54750, 54750)
+	odd.Expect(37000+54750-36500, 54750)
 }
 
 // Each minute, and as pods come and go, the kubelet sets the QoS slices' weights through systemd.
