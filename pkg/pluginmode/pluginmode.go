@@ -19,10 +19,11 @@ import (
 	"github.com/cputune/cputune/pkg/daemon"
 )
 
-// The runtime's start waits until a plugin registers or hangs up. These bound that wait.
+// The runtime's start waits until a plugin registers or hangs up. These bound that
+// wait for the rare case that something is stuck; the runtime's own limit is 5 s.
 const (
 	evictGrace     = 500 * time.Millisecond
-	registerWithin = time.Second
+	registerWithin = 2 * time.Second
 )
 
 // Entered reports whether this process was launched by a runtime, or descends

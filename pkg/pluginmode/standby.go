@@ -23,8 +23,9 @@ const (
 	// passedFD is the runtime's connection at launch, and the claim from then on.
 	passedFD = 3
 
-	// restartSignal, sent to the pair, ends only the worker.
-	restartSignal = syscall.SIGUSR1
+	// restartSignal, sent to the pair, ends only the worker. A process ignores it
+	// by default, so it cannot kill a standby that is only just starting.
+	restartSignal = syscall.SIGWINCH
 
 	// A worker that ends within maxPause of its start is followed by a pause,
 	// which doubles each time.
@@ -71,7 +72,7 @@ func (m *member) keepStandby(ctx context.Context, standby *exec.Cmd) {
 
 // standBy waits for the worker's end, and then runs what the plugin's file holds by then.
 func (m *member) standBy() error {
-	signal.Ignore(syscall.SIGHUP, restartSignal)                      // and so it stays across exec
+	signal.Ignore(syscall.SIGHUP)                                     // a reload is for the worker
 	_ = os.WriteFile("/proc/self/comm", []byte("cputune-standby"), 0) // only for ps
 	started := time.Now()
 	if _, err := io.Copy(io.Discard, os.Stdin); err != nil {

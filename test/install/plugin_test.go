@@ -123,16 +123,16 @@ func TestPluginMode(t *testing.T) {
 	m.expectText(cputune("cputune", "install", "--mode", "plugin"), "next: restart the runtime")
 	m.RestartRuntime()
 	worker, standby := m.pair()
-	m.expectText(m.read(node.WorkDir+"/runtime.log"), `pre-installed NRI plugin \"50-cputune\" synchronization success`)
+	m.awaitLog(node.WorkDir+"/runtime.log", `pre-installed NRI plugin \"50-cputune\" synchronization success`)
 	early.App().Expect(50_000, 50_000)
 	m.expectTuning(50_000)
-	m.expectText(m.read(pluginLog), `"field":"burst"`)
+	m.awaitLog(pluginLog, `"field":"burst"`)
 	m.expectText(cputune("/usr/local/bin/cputune", "doctor"), "is connected and synchronized")
 
 	t.Log("the worker crashes, and its report is in the log")
 	m.Must(syscall.Kill(worker, syscall.SIGQUIT))
-	worker, standby = m.pairAfter(worker, standby)
-	m.expectText(m.read(pluginLog), "goroutine ")
+	_, standby = m.pairAfter(worker, standby)
+	m.awaitLog(pluginLog, "goroutine ")
 	m.expectTuning(50_000)
 
 	t.Log("the standby is killed")
@@ -175,6 +175,16 @@ func TestPluginMode(t *testing.T) {
 	}
 }
 
+func (m *machine) awaitLog(path, part string) {
+	m.t.Helper()
+	m.Eventually(func() error {
+		if log, _ := os.ReadFile(path); !bytes.Contains(log, []byte(part)) {
+			return fmt.Errorf("%s does not hold %q", path, part)
+		}
+		return nil
+	})
+}
+
 // pairAfter waits until the standby has taken over.
 func (m *machine) pairAfter(oldWorker, oldStandby int) (worker, standby int) {
 	m.t.Helper()
@@ -211,12 +221,7 @@ func TestPluginCopiedByHand(t *testing.T) {
 	t.Log("bad options are logged, and not final")
 	m.write("/etc/nri/conf.d/cputune.conf", "--stratgy x\n")
 	m.RestartRuntime()
-	m.Eventually(func() error {
-		if log, _ := os.ReadFile(pluginLog); !bytes.Contains(log, []byte("cputune.conf: unknown flag: --stratgy")) {
-			return fmt.Errorf("the log holds %q", log)
-		}
-		return nil
-	})
+	m.awaitLog(pluginLog, "cputune.conf: unknown flag: --stratgy")
 	m.Must(os.Remove("/etc/nri/conf.d/cputune.conf"))
 	m.Eventually(connected)
 
@@ -229,13 +234,14 @@ func TestPluginCopiedByHand(t *testing.T) {
 	other, err := node.Spawn(m.Dir+"/other.log", "cputune", "run")
 	m.Must(err)
 	t.Cleanup(other.Kill)
+	m.awaitLog(m.Dir+"/other.log", "another instance")
 	worker, standby := m.pair()
 	m.Must(syscall.Kill(worker, syscall.SIGTERM))
 	worker, standby = m.pairAfter(worker, standby)
 	m.RestartRuntime()
 	m.pair(worker, standby)
 	m.expectTuning(20_000)
-	m.expectText(m.read(pluginLog), "another instance")
+	m.awaitLog(pluginLog, "another instance")
 	if strings.Contains(m.read(node.WorkDir+"/runtime.log"), timedOut) {
 		t.Errorf("the runtime waited until %s", timedOut)
 	}
