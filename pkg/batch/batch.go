@@ -17,6 +17,9 @@ const (
 	// Interval is how often to sample: a load step is wholly seen by the
 	// second sample after it.
 	Interval = 250 * time.Millisecond
+	// restInterval serves while batch work uses no more than the floor, since
+	// a load step could take nothing from it.
+	restInterval = time.Second
 	// slot is the span over which a container's use is judged. A throttled
 	// container runs once a period, so a shorter one would be mostly noise.
 	slot = time.Second - Interval/2
@@ -88,6 +91,7 @@ type Controller struct {
 	last      Sample
 	lastRates map[string]int64
 	slotStart time.Time
+	calm      time.Duration // how long batch work has used no more than the floor
 }
 
 // Update takes in the settings and the containers, and bounds any new one.
@@ -100,7 +104,7 @@ func (c *Controller) Update(settings strategy.BatchSettings, node Node, containe
 	for i, container := range containers {
 		m := c.member(container.ID)
 		if m == nil {
-			m = &member{}
+			m, c.calm = &member{}, 0
 		}
 		if m.Container = container; m.CPUs.Empty() {
 			m.CPUs = node.Shared
@@ -117,6 +121,41 @@ func (c *Controller) Update(settings strategy.BatchSettings, node Node, containe
 
 // Active reports whether there is anything to sample.
 func (c *Controller) Active() bool { return len(c.members) > 0 }
+
+// Wait returns how long the next sample can wait.
+func (c *Controller) Wait() time.Duration {
+	if c.Active() && (c.calm < smoothing || c.lastRates == nil && !c.last.Time.IsZero()) {
+		return Interval
+	}
+	return restInterval
+}
+
+// Idle reports whether the node uses so little, in millicores, that the
+// containers' counters could change nothing. Skip may then stand for Sample.
+func (c *Controller) Idle(nodeMillis int64) bool {
+	if !c.Active() {
+		return true
+	}
+	band := deadBand(c.node.CapacityMillis)
+	// Batch work that is held to the floor uses little, but it is not idle.
+	if c.calm < smoothing || nodeMillis >= band || 2*nodeMillis >= c.State().Allowance || c.watch.found != nil {
+		return false
+	}
+	if c.settings.Suppress == nil {
+		return true
+	}
+	left := max(c.left(0, nodeMillis), floor(c.node.CapacityMillis))
+	return max(left-c.budget.millis, c.budget.millis-left) <= band
+}
+
+// Skip leaves a sample out. The next one only starts a new span, or it would
+// average a change over all the time that was skipped.
+func (c *Controller) Skip() { c.last, c.lastRates = Sample{}, nil }
+
+// left returns what services and the system leave under `suppress.above`.
+func (c *Controller) left(services, system int64) int64 {
+	return share(c.node.CapacityMillis, c.settings.Suppress.Above) - services - max(system, c.node.ReservedMillis)
+}
 
 // Bound returns what should bind a container now.
 func (c *Controller) Bound(id string) Bound {
@@ -141,6 +180,9 @@ func (c *Controller) Sample(s Sample) (changed bool) {
 		return false
 	}
 	if c.last = s; last.Time.IsZero() {
+		for _, m := range c.members {
+			m.used, m.granted = 0, 0
+		}
 		c.slotStart = s.Time
 		return false
 	}
@@ -177,8 +219,10 @@ func (c *Controller) Sample(s Sample) (changed bool) {
 		if s.Pods > 0 && last.Pods > 0 {
 			services = min(max(rate(s.Pods, last.Pods)-batch, 0), others)
 		}
-		left := share(c.node.CapacityMillis, c.settings.Suppress.Above) - services - max(others-services, c.node.ReservedMillis)
-		c.budget.follow(s.Time, left, c.node.CapacityMillis)
+		c.budget.follow(s.Time, c.left(services, others-services), c.node.CapacityMillis)
+	}
+	if c.calm += span; batch > floor(c.node.CapacityMillis) || c.budget.millis > before {
+		c.calm = 0
 	}
 	if s.Time.Sub(c.slotStart) >= slot {
 		c.endSlot(s.Time)

@@ -26,6 +26,8 @@ type model struct {
 	services, system int64
 	counters         Sample
 	changes          int
+	samples, skips   int
+	asked            Sample // when the counters were last due
 }
 
 func newModel(machine *topology.Topology, by strategy.SuppressBy) *model {
@@ -65,9 +67,18 @@ func (m *model) run(d time.Duration) {
 			next.Node, next.Pods = next.Node+micros(used[i]), next.Pods+micros(used[i])
 			next.Containers[c.ID] = m.counters.Containers[c.ID] + micros(used[i])
 		}
-		if m.counters = next; m.Sample(next) {
+		m.counters = next
+		span := next.Time.Sub(m.asked.Time)
+		if span < m.Wait() {
+			continue
+		}
+		if m.Idle(int64(next.Node-m.asked.Node) / span.Milliseconds()) {
+			m.skips++
+			m.Skip()
+		} else if m.samples++; m.Sample(next) {
 			m.changes++
 		}
+		m.asked = next
 	}
 }
 
@@ -122,6 +133,25 @@ func TestSteadyNodeSeesNoChanges(t *testing.T) {
 		}
 		expect(t, string(by)+" changes in five minutes", m.changes, 0)
 	}
+}
+
+func TestIdleBatchWorkIsReadRarely(t *testing.T) {
+	m := newModel(topology.Flat(10), strategy.ByQuota)
+	m.start(Container{ID: "a"}, 5)
+	readings := func(services int64) [2]int {
+		m.services = services
+		m.run(20 * time.Second)
+		m.samples, m.skips = 0, 0
+		m.run(10 * time.Second)
+		return [2]int{m.samples, m.skips}
+	}
+	expect(t, "beside a busy service", readings(3000), [2]int{10, 0})
+	expect(t, "on an idle node", readings(50), [2]int{0, 10})
+	expect(t, "the budget has grown meanwhile", m.State().Budget > 6700, true)
+	m.services, m.wants["a"] = 5000, hog
+	m.run(restInterval + Interval)
+	expect(t, "once both wake", m.Bound("a").Millis, 2000)
+	expect(t, "while batch work runs", readings(3000), [2]int{40, 0})
 }
 
 func TestAContainerThatEndsIsNoLoadStep(t *testing.T) {

@@ -6,7 +6,7 @@ const (
 	// smoothing is the span of the mean that the budget follows.
 	smoothing = 2 * time.Second
 	// stepEvery is the least time between two changes, but for a load step.
-	stepEvery = time.Second
+	stepEvery = time.Second - Interval/2
 )
 
 // The least amounts below are for small nodes, where the chance in a steady

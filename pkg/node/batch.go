@@ -24,6 +24,7 @@ const causeSuppress cause = "suppress"
 type batchState struct {
 	enforced, observed batchLoop
 	due                time.Time
+	last               batch.Sample // its Time and Node
 }
 
 type batchLoop struct {
@@ -89,6 +90,9 @@ func (n *Node) planBatch() []*pod {
 		b.due = time.Time{}
 	} else if now := time.Now(); b.due.IsZero() {
 		n.sampleBatch(now)
+	} else if soon := n.nextBatchSample(now); soon.Before(b.due) {
+		b.due = soon
+		n.wake(b.due)
 	}
 	return n.rebound()
 }
@@ -181,16 +185,30 @@ func (n *Node) tickBatch(now time.Time) {
 	n.relieve(&n.batch.observed, false)
 }
 
+func (n *Node) nextBatchSample(now time.Time) time.Time {
+	return n.next(now.Add(batch.Interval/2), min(n.batch.enforced.Wait(), n.batch.observed.Wait()))
+}
+
 // sampleBatch reads the counters, and reports whether a bound has changed.
 func (n *Node) sampleBatch(now time.Time) bool {
 	b := &n.batch
-	b.due = n.next(now.Add(batch.Interval/2), batch.Interval)
-	n.wake(b.due)
+	defer func() {
+		b.due = n.nextBatchSample(now)
+		n.wake(b.due)
+	}()
 	usage, err := n.Cgroups.Usage(cgroup.Root)
 	if err != nil {
 		return false
 	}
 	s := batch.Sample{Time: time.Now(), Node: uint64(usage.Microseconds()), Containers: map[string]uint64{}}
+	last := b.last
+	b.last.Time, b.last.Node = s.Time, s.Node
+	millis := int64(s.Node-last.Node) * 1000 / max(s.Time.Sub(last.Time).Microseconds(), 1)
+	if b.enforced.Idle(millis) && b.observed.Idle(millis) {
+		b.enforced.Skip()
+		b.observed.Skip()
+		return false
+	}
 	for _, member := range slices.Concat(b.enforced.members, b.observed.members) {
 		c := n.containers[member.ID]
 		if _, read := s.Containers[member.ID]; read || c == nil || c.State != record.Running {
