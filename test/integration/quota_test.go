@@ -12,6 +12,9 @@ import (
 
 func TestUnlimitedLiftsThePodToo(t *testing.T) {
 	n := use(t)
+	if n.Runtime == node.CRIO && n.Kubelet && !n.Disposable {
+		t.Skip("CRI-O needs CAP_SYS_RESOURCE for a Guaranteed pod's OOM score, and a test node does without")
+	}
 	_, cpu := nodeCPUs(t, n)
 	n.StartPlugin(node.Rules(`match: {containers: [app]}, quota: unlimited, cpuset: "` + cpu + `"`))
 	spec := node.Limited(100, 50)
