@@ -94,6 +94,9 @@ func (g *Guest) connect(ctx context.Context) error {
 
 	// "degraded" is not a reason to give up: a test may have left a failing unit on purpose.
 	script := "systemctl is-system-running --wait || true\n"
+	// The kernel patches its scheduler when the first quota is set and when the last one goes, and QEMU 7.2 may then
+	// run a stale breakpoint on another busy CPU, which is a panic. An idle unit keeps a quota and a cpuset in use.
+	script += "systemd-run --quiet --slice=hold -p CPUQuota=100% -p AllowedCPUs=0-3 sleep infinity\n"
 	for i, share := range g.shares {
 		script += fmt.Sprintf("mkdir -p %[2]s; mount -t 9p -o ro,trans=virtio,cache=loose,msize=512000 share%[1]d %[2]s\n", i, Quote(share))
 	}
