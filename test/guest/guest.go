@@ -45,7 +45,7 @@ func Start(t testing.TB, shares ...string) *Guest {
 // Boot starts a guest, building its image first if need be. Each of shares is a directory of the host, which the
 // guest sees read-only at the same path. The guest caches what it reads there, so later changes may not show.
 func Boot(ctx context.Context, progress io.Writer, shares ...string) (*Guest, error) {
-	image, err := Image(ctx, progress)
+	image, err := cachedImage(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -93,7 +93,7 @@ func run(args []string) error {
 // prepare builds on the host what the rows need: the guest has no Go and no network.
 func prepare(args []string) ([]row, error) {
 	if len(args) == 0 {
-		return nil, errors.New("want KIND=PATTERN...")
+		return nil, errors.New("want one or more of KIND=PATTERN")
 	}
 	var rows []row
 	for _, arg := range args {
