@@ -11,11 +11,18 @@ import (
 type Files interface {
 	Read(name string) (string, error)
 	Write(name, value string) error
+	Open(name string) (Counter, error)
 	Glob(pattern string) []string
 	// Attr and SetAttr keep a value on a cgroup's folder, which goes when the
 	// cgroup does. Setting nil removes it.
 	Attr(dir string) ([]byte, error)
 	SetAttr(dir string, value []byte) error
+}
+
+// Counter is an open file that can be read again and again.
+type Counter interface {
+	Read() (string, error)
+	Close()
 }
 
 // Mount is the real file system, mounted at the given folder. It uses plain
@@ -30,44 +37,66 @@ const (
 	attrMax  = 64 << 10       // XATTR_SIZE_MAX
 )
 
-func (m Mount) use(op, name string, mode int, use func(fd int) error) error {
-	fd, err := unix.Open(string(m)+name, mode|unix.O_CLOEXEC|unix.O_NOFOLLOW, 0)
-	if err == nil {
-		err = use(fd)
-		_ = unix.Close(fd)
-	}
-	if err == unix.ENODEV { // the cgroup was removed while the file was open
-		err = unix.ENOENT
-	}
-	if err != nil {
-		return &fs.PathError{Op: op, Path: string(m) + name, Err: err}
-	}
-	return nil
+// file is an open cgroup file.
+type file struct {
+	fd   int
+	path string
 }
 
-// Read implements Files.
-func (m Mount) Read(name string) (text string, err error) {
-	err = m.use("read", name, unix.O_RDONLY, func(fd int) error {
-		var buf [1024]byte
-		for {
-			n, err := unix.Read(fd, buf[:])
-			if err != nil {
-				return err
-			}
-			if text += string(buf[:n]); n < len(buf) {
-				return nil
-			}
+func (m Mount) open(name string, mode int) (file, error) {
+	f := file{path: string(m) + name}
+	fd, err := unix.Open(f.path, mode|unix.O_CLOEXEC|unix.O_NOFOLLOW, 0)
+	f.fd = fd
+	return f, f.failed("open", err)
+}
+
+func (f file) failed(op string, err error) error {
+	switch err {
+	case nil:
+		return nil
+	case unix.ENODEV: // the cgroup was removed while the file was open
+		err = unix.ENOENT
+	}
+	return &fs.PathError{Op: op, Path: f.path, Err: err}
+}
+
+func (f file) Close() { _ = unix.Close(f.fd) }
+
+func (f file) Read() (text string, err error) {
+	var buf [1024]byte
+	for {
+		n, err := unix.Pread(f.fd, buf[:], int64(len(text)))
+		if err != nil {
+			return "", f.failed("read", err)
 		}
-	})
-	return text, err
+		if text += string(buf[:n]); n < len(buf) {
+			return text, nil
+		}
+	}
+}
+
+// Open implements Files.
+func (m Mount) Open(name string) (Counter, error) { return m.open(name, unix.O_RDONLY) }
+
+// Read implements Files.
+func (m Mount) Read(name string) (string, error) {
+	f, err := m.open(name, unix.O_RDONLY)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	return f.Read()
 }
 
 // Write implements Files.
 func (m Mount) Write(name, value string) error {
-	return m.use("write "+value+" to", name, unix.O_WRONLY, func(fd int) error {
-		_, err := unix.Write(fd, []byte(value))
+	f, err := m.open(name, unix.O_WRONLY)
+	if err != nil {
 		return err
-	})
+	}
+	defer f.Close()
+	_, err = unix.Write(f.fd, []byte(value))
+	return f.failed("write "+value+" to", err)
 }
 
 // Glob implements Files.

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/cputune/cputune/pkg/cpuset"
 )
@@ -17,6 +16,7 @@ type Tree struct {
 
 	files         Files
 	burst, probed bool
+	counters      map[Path]Counter // kept open
 }
 
 // Detect opens the hierarchy in files.
@@ -25,9 +25,9 @@ func Detect(files Files) (*Tree, error) {
 		if !strings.Contains(" "+strings.TrimSpace(controllers)+" ", " cpu ") {
 			return nil, errors.New("cgroup v2 has no cpu controller here")
 		}
-		return &Tree{Version: 2, files: files}, nil
+		return &Tree{Version: 2, files: files, counters: map[Path]Counter{}}, nil
 	}
-	t := &Tree{Version: 1, files: files}
+	t := &Tree{Version: 1, files: files, counters: map[Path]Counter{}}
 	if _, err := files.Read(t.quotaFile(Root)); err != nil {
 		return nil, fmt.Errorf("no cgroup hierarchy with CFS quota: %w", err)
 	}
@@ -185,51 +185,3 @@ func (t *Tree) Attr(p Path) ([]byte, error) { return t.files.Attr(t.dir("cpu", p
 
 // SetAttr keeps a value on the cgroup, or with nil removes it.
 func (t *Tree) SetAttr(p Path, value []byte) error { return t.files.SetAttr(t.dir("cpu", p), value) }
-
-// Stat is a cgroup's counters.
-type Stat struct {
-	Periods, Throttled, Bursts      int64
-	ThrottledTime, BurstTime, Usage time.Duration
-}
-
-// Stat reads the counters. Those that the kernel lacks are zero.
-func (t *Tree) Stat(p Path) (Stat, error) {
-	var s Stat
-	text, err := t.files.Read(t.dir("cpu", p) + "/cpu.stat")
-	for line := range strings.Lines(text) {
-		key, value, _ := strings.Cut(strings.TrimSpace(line), " ")
-		n, _ := strconv.ParseInt(value, 10, 64)
-		spent := time.Duration(n)
-		if t.Version == 2 {
-			spent *= time.Microsecond
-		}
-		switch key {
-		case "nr_periods":
-			s.Periods = n
-		case "nr_throttled":
-			s.Throttled = n
-		case "nr_bursts":
-			s.Bursts = n
-		case "throttled_time", "throttled_usec":
-			s.ThrottledTime = spent
-		case "burst_time", "burst_usec":
-			s.BurstTime = spent
-		case "usage_usec":
-			s.Usage = spent
-		}
-	}
-	if err == nil && t.Version == 1 {
-		s.Usage, err = t.Usage(p)
-	}
-	return s, err
-}
-
-// Usage returns the CPU time that the cgroup has used.
-func (t *Tree) Usage(p Path) (time.Duration, error) {
-	if t.Version == 2 {
-		s, err := t.Stat(p)
-		return s.Usage, err
-	}
-	ns, err := t.readInt(t.dir("cpuacct", p) + "/cpuacct.usage")
-	return time.Duration(ns), err
-}

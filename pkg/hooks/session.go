@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/containerd/nri/pkg/stub"
+	"github.com/sirupsen/logrus"
 	"go.uber.org/zap"
 )
 
@@ -53,6 +54,7 @@ func newSession(conn net.Conn) *session {
 
 // open registers the handlers and waits until they have been synchronized.
 func (s *session) open(ctx context.Context, name string, handlers stub.SynchronizeInterface, log *zap.Logger) (err error) {
+	logrus.SetOutput(zap.NewStdLog(log).Writer()) // ttrpc logs there, and would write to stderr
 	s.stub, err = stub.New(handlers, stub.WithConnection(s.conn), stub.WithLogger(stubLog{log.Sugar()}),
 		stub.WithPluginName(name), stub.WithPluginIdx(pluginIndex))
 	if err != nil {

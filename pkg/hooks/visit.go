@@ -4,12 +4,17 @@ import (
 	"context"
 	"errors"
 	"net"
+	"time"
 
 	"github.com/containerd/nri/pkg/api"
 	"go.uber.org/zap"
 
 	"github.com/cputune/cputune/pkg/node"
 )
+
+// replyTime lets the stub send a reply before we hang up, which it gives no sign
+// of. A lost last reply holds no update, and costs only an error in the runtime's log.
+const replyTime = 20 * time.Millisecond
 
 // Answer is given the runtime's pods and containers, and returns updates to them.
 type Answer func(node.Runtime, []*api.PodSandbox, []*api.Container) []*api.ContainerUpdate
@@ -49,7 +54,10 @@ func Visit(ctx context.Context, socket string, log *zap.Logger, answer Answer) e
 			return err
 		}
 		v := &visitor{answer: answer, session: newSession(conn)}
-		defer v.session.close()
+		defer func() {
+			time.Sleep(replyTime)
+			v.session.close()
+		}()
 		if err := v.session.open(ctx, "cputune-visit", v, log); err != nil || v.updates == 0 {
 			return err
 		}

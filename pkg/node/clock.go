@@ -59,41 +59,60 @@ func (n *Node) tick() {
 		return
 	}
 	now := time.Now()
-	for _, p := range n.pods {
-		n.tickPod(p, now)
+	if n.due(n.podsDue, now) {
+		n.podsDue = time.Time{}
+		for _, p := range n.pods {
+			n.tickPod(p, now)
+		}
+		n.tickElastic(now)
 	}
-	n.tickElastic(now)
 	n.tickBatch(now)
 	n.tickRebalance(now)
 }
 
+// wakePods is wake for a tick that goes over all pods. Batch samples, which are
+// more frequent, do not.
+func (n *Node) wakePods(at time.Time) {
+	if !at.IsZero() && (n.podsDue.IsZero() || at.Before(n.podsDue)) {
+		n.podsDue = at
+		n.wake(at)
+	}
+}
+
+func (n *Node) podDue(at, now time.Time) bool {
+	if at.After(now) {
+		n.wakePods(at)
+	}
+	return !at.IsZero() && !at.After(now)
+}
+
 func (n *Node) schedulePod(p *pod) {
-	n.wake(p.retryAt)
-	n.wake(p.resize.holdUntil)
-	n.wake(p.repairs.pausedUntil)
+	n.wakePods(p.retryAt)
+	n.wakePods(p.resize.holdUntil)
+	n.wakePods(p.repairs.pausedUntil)
 	for c := range p.live {
-		n.wake(c.pendingUntil)
+		n.wakePods(c.pendingUntil)
 		n.scheduleElastic(c)
 	}
 }
 
 func (n *Node) tickPod(p *pod, now time.Time) {
 	for _, c := range p.containers {
-		if n.due(c.pendingUntil, now) {
+		if n.podDue(c.pendingUntil, now) {
 			n.expire(c)
 			n.changed(c, causeRetry)
 		}
 	}
-	if n.due(p.resize.holdUntil, now) {
+	if n.podDue(p.resize.holdUntil, now) {
 		n.observe(p)
 		p.endResize()
 		n.reconcile(p, causeUpdate)
 	}
-	if n.due(p.repairs.pausedUntil, now) {
+	if n.podDue(p.repairs.pausedUntil, now) {
 		p.forgive()
 		n.reconcile(p, causeRepair)
 	}
-	if n.due(p.retryAt, now) {
+	if n.podDue(p.retryAt, now) {
 		n.reconcile(p, causeRetry)
 	}
 }

@@ -81,12 +81,12 @@ func (n *Node) scheduleElastic(c *container) {
 	if !c.elastic() {
 		return
 	}
-	n.wake(n.readingDue(c))
+	n.wakePods(n.readingDue(c))
 	if n.busy.due.IsZero() {
 		now := time.Now()
 		n.sampleNode(now)
 		n.busy.due = n.next(now.Add(elastic.SampleEvery/2), elastic.SampleEvery)
-		n.wake(n.busy.due)
+		n.wakePods(n.busy.due)
 	}
 }
 
@@ -120,7 +120,7 @@ func (n *Node) saveBanks() {
 // tickElastic reads the counters that are due, and moves the containers whose
 // ceiling is withdrawn or given back.
 func (n *Node) tickElastic(now time.Time) {
-	sampled := n.due(n.busy.due, now) && n.tickBusy(now)
+	sampled := n.podDue(n.busy.due, now) && n.tickBusy(now)
 	found, settled := false, false
 	for _, c := range n.containers {
 		if !c.elastic() {
@@ -128,7 +128,7 @@ func (n *Node) tickElastic(now time.Time) {
 		}
 		found = true
 		review := sampled && (n.busy.Busy || c.Bank.Withheld)
-		if !n.due(n.readingDue(c), now) && !review {
+		if !n.podDue(n.readingDue(c), now) && !review {
 			continue
 		}
 		before := *c.Bank
@@ -142,7 +142,7 @@ func (n *Node) tickElastic(now time.Time) {
 			n.logBusy("elastic quota follows the node's load", zap.String("pod", c.pod.fullName()),
 				zap.String("container", c.Name), zap.Bool("atBase", c.Bank.Withheld))
 		}
-		n.wake(n.readingDue(c))
+		n.wakePods(n.readingDue(c))
 		if c.Bank.AtBase() != before.AtBase() {
 			n.reconcile(c.pod, why)
 		}
@@ -158,7 +158,7 @@ func (n *Node) tickElastic(now time.Time) {
 // tickBusy samples the node, and reports whether that gave a usage.
 func (n *Node) tickBusy(now time.Time) bool {
 	n.busy.due = n.next(now.Add(elastic.SampleEvery/2), elastic.SampleEvery)
-	n.wake(n.busy.due)
+	n.wakePods(n.busy.due)
 	usage, ok := n.sampleNode(now)
 	if !ok {
 		return false

@@ -98,7 +98,8 @@ func (n *Node) Update(sandbox *api.PodSandbox, ctr *api.Container, request *api.
 	p.forgive()
 	n.changed(c, causeUpdate)
 	if fields := n.send(c, next); fields != 0 {
-		n.logChanges(p, c, c.Seen.Values.With(cgroup.Burst, c.Sent.Values), c.Sent.Values, causeUpdate)
+		// Burst is logged when it is written.
+		n.logChanges(p, c, c.Sent.With(fields&^cgroup.Burst, c.Seen.Values), c.Sent.Values, causeUpdate)
 		return []*api.ContainerUpdate{updateOf(c, fields)}
 	}
 	return nil

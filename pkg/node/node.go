@@ -92,6 +92,7 @@ type Node struct {
 	rebalance rebalanceState
 
 	timer    *time.Timer
+	podsDue  time.Time // when a pod or a bank next needs a look
 	wakeAt   time.Time
 	epoch    time.Time
 	counters report.Counters
@@ -170,6 +171,7 @@ func (n *Node) applyAll(why cause) {
 		if err == nil {
 			n.machine = machine
 		}
+		n.Cgroups.ForgetAll()
 		n.place(true)
 	})
 	n.eachPod(func(p *pod) {

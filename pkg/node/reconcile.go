@@ -170,7 +170,9 @@ func (n *Node) targets(p *pod) (targets []cgroup.Target, owners []*container) {
 func (n *Node) review(p *pod, targets []cgroup.Target, owners []*container, why cause) (ended bool) {
 	p.trouble = nil
 	for _, c := range p.containers {
-		c.trouble = nil
+		if c.trouble = nil; !c.live() {
+			n.Cgroups.Forget(c.Cgroup)
+		}
 	}
 	failed := map[*container]bool{}
 	for i, g := range targets {

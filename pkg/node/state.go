@@ -115,6 +115,9 @@ func (n *Node) dropContainers(p *pod, drop func(*container) bool) {
 	p.Containers = nil
 	p.containers = slices.DeleteFunc(p.containers, func(c *container) bool {
 		if drop(c) {
+			if n.Cgroups != nil {
+				n.Cgroups.Forget(c.Cgroup)
+			}
 			delete(n.containers, c.ID)
 			delete(n.sandboxes, c.Sandbox)
 			return true

@@ -126,6 +126,16 @@ func (k *Kernel) Read(name string) (string, error) {
 	return "", fs.ErrNotExist
 }
 
+type counter func() (string, error)
+
+func (c counter) Read() (string, error) { return c() }
+func (counter) Close()                  {}
+
+// Open implements cgroup.Files.
+func (k *Kernel) Open(name string) (cgroup.Counter, error) {
+	return counter(func() (string, error) { return k.Read(name) }), nil
+}
+
 // Write implements cgroup.Files.
 func (k *Kernel) Write(name, value string) error {
 	if _, err := k.Read(name); err != nil {
