@@ -13,18 +13,6 @@ import (
 	"github.com/cputune/cputune/pkg/topology"
 )
 
-const (
-	// Interval is how often to sample: a load step is wholly seen by the
-	// second sample after it.
-	Interval = 250 * time.Millisecond
-	// restInterval serves while batch work uses no more than the floor, since
-	// a load step could take nothing from it.
-	restInterval = time.Second
-	// slot is the span over which a container's use is judged. A throttled
-	// container runs once a period, so a shorter one would be mostly noise.
-	slot = time.Second - Interval/2
-)
-
 // Node is what batch work runs on.
 type Node struct {
 	Topology       *topology.Topology
@@ -54,14 +42,6 @@ type Container struct {
 type Bound struct {
 	CPUs   cpuset.Set
 	Millis int64
-}
-
-// Sample is usage counters at one moment, in µs.
-type Sample struct {
-	Time       time.Time
-	Node       uint64
-	Pods       uint64            // of all pods together; 0 if unknown
-	Containers map[string]uint64 // by ID, without those that have no cgroup yet
 }
 
 // State is the controller's view, in millicores.
@@ -122,41 +102,6 @@ func (c *Controller) Update(settings strategy.BatchSettings, node Node, containe
 // Active reports whether there is anything to sample.
 func (c *Controller) Active() bool { return len(c.members) > 0 }
 
-// Wait returns how long the next sample can wait.
-func (c *Controller) Wait() time.Duration {
-	if c.Active() && (c.calm < smoothing || c.lastRates == nil && !c.last.Time.IsZero()) {
-		return Interval
-	}
-	return restInterval
-}
-
-// Idle reports whether the node uses so little, in millicores, that the
-// containers' counters could change nothing. Skip may then stand for Sample.
-func (c *Controller) Idle(nodeMillis int64) bool {
-	if !c.Active() {
-		return true
-	}
-	band := deadBand(c.node.CapacityMillis)
-	// Batch work that is held to the floor uses little, but it is not idle.
-	if c.calm < smoothing || nodeMillis >= band || 2*nodeMillis >= c.State().Allowance || c.watch.found != nil {
-		return false
-	}
-	if c.settings.Suppress == nil {
-		return true
-	}
-	left := max(c.left(0, nodeMillis), floor(c.node.CapacityMillis))
-	return max(left-c.budget.millis, c.budget.millis-left) <= band
-}
-
-// Skip leaves a sample out. The next one only starts a new span, or it would
-// average a change over all the time that was skipped.
-func (c *Controller) Skip() { c.last, c.lastRates = Sample{}, nil }
-
-// left returns what services and the system leave under `suppress.above`.
-func (c *Controller) left(services, system int64) int64 {
-	return share(c.node.CapacityMillis, c.settings.Suppress.Above) - services - max(system, c.node.ReservedMillis)
-}
-
 // Bound returns what should bind a container now.
 func (c *Controller) Bound(id string) Bound {
 	if m := c.member(id); m != nil {
@@ -171,76 +116,6 @@ func (c *Controller) member(id string) *member {
 		return nil
 	}
 	return c.members[i]
-}
-
-// Sample takes in the counters, and reports whether any Bound has changed.
-func (c *Controller) Sample(s Sample) (changed bool) {
-	last, span := c.last, s.Time.Sub(c.last.Time)
-	if !c.Active() || span < Interval/2 {
-		return false
-	}
-	if c.last = s; last.Time.IsZero() {
-		for _, m := range c.members {
-			m.used, m.granted = 0, 0
-		}
-		c.slotStart = s.Time
-		return false
-	}
-	rate := func(now, before uint64) int64 { return int64(now-min(before, now)) * 1000 / span.Microseconds() }
-
-	var batch int64
-	rates, known := make(map[string]int64, len(c.members)), true
-	for _, m := range c.members {
-		m.granted += float64(m.bound.Millis) * span.Seconds()
-		counter, ok := s.Containers[m.ID]
-		if !ok {
-			continue
-		}
-		millis := rate(counter, last.Containers[m.ID])
-		if _, seen := last.Containers[m.ID]; !seen && millis > c.node.CapacityMillis {
-			known = false // it ran long before it became batch work
-			continue
-		}
-		rates[m.ID], batch = millis, batch+millis
-		m.used += float64(millis) * span.Seconds()
-	}
-	// The last moments of a container that has gone would pass for a load step.
-	for id, millis := range c.lastRates {
-		if _, ok := rates[id]; !ok {
-			batch += millis
-		}
-	}
-	c.lastRates = rates
-
-	before := c.budget.millis
-	if c.settings.Suppress != nil && known {
-		others := max(rate(s.Node, last.Node)-batch, 0)
-		services := others
-		if s.Pods > 0 && last.Pods > 0 {
-			services = min(max(rate(s.Pods, last.Pods)-batch, 0), others)
-		}
-		c.budget.follow(s.Time, c.left(services, others-services), c.node.CapacityMillis)
-	}
-	if c.calm += span; batch > floor(c.node.CapacityMillis) || c.budget.millis > before {
-		c.calm = 0
-	}
-	if s.Time.Sub(c.slotStart) >= slot {
-		c.endSlot(s.Time)
-	} else if c.budget.millis == before {
-		return false
-	}
-	return c.enforce()
-}
-
-func (c *Controller) endSlot(now time.Time) {
-	span := now.Sub(c.slotStart)
-	for _, m := range c.members {
-		m.usage = int64(m.used / span.Seconds())
-		m.content = m.used < hungryAbove*m.granted
-		m.used, m.granted = 0, 0
-	}
-	c.watch.observe(c, now, span)
-	c.slotStart = now
 }
 
 func (c *Controller) enforce() (changed bool) {

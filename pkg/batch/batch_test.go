@@ -68,14 +68,15 @@ func (m *model) run(d time.Duration) {
 			next.Containers[c.ID] = m.counters.Containers[c.ID] + micros(used[i])
 		}
 		m.counters = next
-		span := next.Time.Sub(m.asked.Time)
-		if span < m.Wait() {
+		if next.Time.Sub(m.asked.Time) < m.Wait() {
 			continue
 		}
-		if m.Idle(int64(next.Node-m.asked.Node) / span.Milliseconds()) {
-			m.skips++
-			m.Skip()
-		} else if m.samples++; m.Sample(next) {
+		if m.Idle(next) {
+			m.skips, next.Containers = m.skips+1, nil
+		} else {
+			m.samples++
+		}
+		if m.Sample(next) {
 			m.changes++
 		}
 		m.asked = next
@@ -138,6 +139,7 @@ func TestSteadyNodeSeesNoChanges(t *testing.T) {
 func TestIdleBatchWorkIsReadRarely(t *testing.T) {
 	m := newModel(topology.Flat(10), strategy.ByQuota)
 	m.start(Container{ID: "a"}, 5)
+	m.system = 300
 	readings := func(services int64) [2]int {
 		m.services = services
 		m.run(20 * time.Second)
@@ -146,11 +148,11 @@ func TestIdleBatchWorkIsReadRarely(t *testing.T) {
 		return [2]int{m.samples, m.skips}
 	}
 	expect(t, "beside a busy service", readings(3000), [2]int{10, 0})
-	expect(t, "on an idle node", readings(50), [2]int{0, 10})
-	expect(t, "the budget has grown meanwhile", m.State().Budget > 6700, true)
+	expect(t, "on an idle node", readings(50), [2]int{0, 5})
+	expect(t, "the budget has grown meanwhile", m.State().Budget > 6100, true)
 	m.services, m.wants["a"] = 5000, hog
-	m.run(restInterval + Interval)
-	expect(t, "once both wake", m.Bound("a").Millis, 2000)
+	m.run(idleInterval + Interval)
+	expect(t, "once both wake", m.Bound("a").Millis, 1700)
 	expect(t, "while batch work runs", readings(3000), [2]int{40, 0})
 }
 

@@ -24,7 +24,7 @@ const causeSuppress cause = "suppress"
 type batchState struct {
 	enforced, observed batchLoop
 	due                time.Time
-	last               batch.Sample // its Time and Node
+	pods               cgroup.Path // the cgroup of all pods
 }
 
 type batchLoop struct {
@@ -200,31 +200,33 @@ func (n *Node) sampleBatch(now time.Time) bool {
 	if err != nil {
 		return false
 	}
-	s := batch.Sample{Time: time.Now(), Node: uint64(usage.Microseconds()), Containers: map[string]uint64{}}
-	last := b.last
-	b.last.Time, b.last.Node = s.Time, s.Node
-	millis := int64(s.Node-last.Node) * 1000 / max(s.Time.Sub(last.Time).Microseconds(), 1)
-	if b.enforced.Idle(millis) && b.observed.Idle(millis) {
-		b.enforced.Skip()
-		b.observed.Skip()
-		return false
+	s := batch.Sample{Time: time.Now(), Node: uint64(usage.Microseconds())}
+	if b.pods != "" {
+		usage, _ := n.Cgroups.Usage(b.pods)
+		s.Pods = uint64(usage.Microseconds())
 	}
-	for _, member := range slices.Concat(b.enforced.members, b.observed.members) {
-		c := n.containers[member.ID]
-		if _, read := s.Containers[member.ID]; read || c == nil || c.State != record.Running {
-			continue
-		}
-		if usage, err := n.Cgroups.Usage(c.Cgroup); err == nil {
-			s.Containers[c.ID] = uint64(usage.Microseconds())
-		}
-		// Only a reservation needs the system told apart from the pods.
-		if s.Pods == 0 && c.pod.own && n.layout.ReservedMillis > 0 {
-			usage, _ := n.Cgroups.Usage(c.pod.Cgroup.Top())
-			s.Pods = uint64(usage.Microseconds())
-		}
+	if !b.enforced.Idle(s) || !b.observed.Idle(s) {
+		s.Containers = n.batchCounters()
 	}
 	b.observed.Sample(s)
 	return b.enforced.Sample(s)
+}
+
+func (n *Node) batchCounters() map[string]uint64 {
+	b, counters := &n.batch, map[string]uint64{}
+	for _, member := range slices.Concat(b.enforced.members, b.observed.members) {
+		c := n.containers[member.ID]
+		if _, read := counters[member.ID]; read || c == nil || c.State != record.Running {
+			continue
+		}
+		if usage, err := n.Cgroups.Usage(c.Cgroup); err == nil {
+			counters[c.ID] = uint64(usage.Microseconds())
+		}
+		if c.pod.own {
+			b.pods = c.pod.Cgroup.Top()
+		}
+	}
+	return counters
 }
 
 // relieve acts on a window of starvation, or only tells whom it would evict.
