@@ -48,6 +48,9 @@ func reportSpiky(p *page) {
 		atMost("p99, elastic ÷ no limit", p.ratio(elastic, noLimit, p99), 1.15),
 		atLeast("p99, koordlet ÷ elastic", p.ratio(koordlet, elastic, p99), 4),
 	)
+	if len(p.cases(latencies)) == 0 {
+		return
+	}
 	path := filepath.Join(p.out, "latency.svg")
 	p.err = os.WriteFile(path, []byte(p.plot()), 0o644)
 	fmt.Fprintln(os.Stderr, "The plot is", path)

@@ -200,6 +200,10 @@ func (b *bench) expectContainers(count int) {
 
 func reportScale(p *page) {
 	names := p.cases(synchronize)
+	if len(names) == 0 {
+		p.err = fmt.Errorf("%s has no samples", p.suite)
+		return
+	}
 	p.table(names, p.spread(addsP50), p.spread(addsP99), p.spread(synchronize), p.spread(reloadNone), p.spread(reloadAll), p.spread(oneWrite))
 	p.table(names, p.spread(status), p.spread(explain), p.spread(plan), p.spread(scrape), p.spread(rss), p.spread(peakRSS))
 	var adds []float64

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -76,6 +77,10 @@ func soak(b *bench) {
 }
 
 func reportSoak(p *page) {
+	if len(p.values(quarter(3), failedResizes)) == 0 {
+		p.err = errors.New("the soak did not reach its last quarter")
+		return
+	}
 	total := func(measure string) column {
 		return column{measure + " so far", func(name string) string { return figure(slices.Max(p.values(name, measure))) }}
 	}
