@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cputune/cputune/test/guest"
 	"github.com/cputune/cputune/test/node"
@@ -54,7 +55,9 @@ func newMachine(t *testing.T, shared string) machine {
 	m := machine{guest.Start(t, append(tools, shared, must(filepath.Abs("testdata"))(t))...), t}
 	t.Cleanup(func() {
 		if t.Failed() {
-			log, _ := m.Output(context.Background(), "journalctl -n 40 -u cputune; journalctl -n 10 -u kubelet")
+			ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+			defer cancel()
+			log, _ := m.Output(ctx, "systemctl list-jobs; journalctl -n 40 -u cputune; journalctl -n 15 -u containerd; journalctl -n 10 -u kubelet")
 			t.Log(log)
 		}
 	})
@@ -69,7 +72,11 @@ func newMachine(t *testing.T, shared string) machine {
 // run runs a script that must succeed and print each of the parts.
 func (m machine) run(script string, parts ...string) string {
 	m.t.Helper()
-	out := must(m.Output(m.t.Context(), "exec 2>&1\n"+script))(m.t)
+	// A script that hangs is ended in the guest, which keeps the journal within reach.
+	// The later deadline is for a guest that hangs.
+	ctx, cancel := context.WithTimeout(m.t.Context(), 4*time.Minute)
+	defer cancel()
+	out := must(m.Output(ctx, "timeout --verbose 210 sh -ec "+guest.Quote(script)+" 2>&1"))(m.t)
 	for _, part := range parts {
 		if !strings.Contains(out, part) {
 			m.t.Fatalf("%s\nprinted no %q:\n%s", script, part, out)
@@ -91,7 +98,7 @@ func (m machine) expectBurst(burst int) {
 
 func (m machine) awaitBurst(burst int) {
 	m.t.Helper()
-	m.run(fmt.Sprintf("for i in $(seq 180); do (%s) >/dev/null 2>&1 && exit; sleep 1; done\n%[1]s", burstCheck(burst)))
+	m.run(fmt.Sprintf("for i in $(seq 120); do (%s) >/dev/null 2>&1 && exit; sleep 1; done\n%[1]s", burstCheck(burst)))
 }
 
 // expectNoTrace checks that no file is named after cputune, and the runtime's config is as it was.
