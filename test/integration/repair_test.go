@@ -32,6 +32,8 @@ func TestForeignWritesAreRepaired(t *testing.T) {
 			return errors.Join(own.Holds(60000, 20000), pod.Holds(60000, 20000))
 		})
 		fastest = min(fastest, time.Since(start))
+		// The answer waits for the repair to end. A write in the middle of one is repaired with it, and not counted.
+		n.Brief()
 	}
 	// A busy machine may delay some repairs; a loop that polls would delay them all.
 	if fastest > 100*time.Millisecond && !n.Disposable {
