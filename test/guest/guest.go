@@ -45,7 +45,11 @@ func Start(t testing.TB, shares ...string) *Guest {
 // Boot starts a guest, building its image first if need be. Each of shares is a directory of the host, which the
 // guest sees read-only at the same path. The guest caches what it reads there, so later changes may not show.
 func Boot(ctx context.Context, progress io.Writer, shares ...string) (*Guest, error) {
-	image, err := cachedImage(ctx)
+	image, err := cached(ctx, "guest", imageRecipe)
+	if err != nil {
+		return nil, err
+	}
+	emulator, err := cached(ctx, "qemu", qemuRecipe)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +65,7 @@ func Boot(ctx context.Context, progress io.Writer, shares ...string) (*Guest, er
 		return nil, err
 	}
 	began := time.Now()
-	if g.qemu, err = startQEMU(image, g.socket(), g.shares); err == nil {
+	if g.qemu, err = startQEMU(filepath.Join(emulator, "qemu"), image, g.socket(), g.shares); err == nil {
 		err = g.connect(ctx)
 	}
 	if err != nil {
@@ -94,9 +98,6 @@ func (g *Guest) connect(ctx context.Context) error {
 
 	// "degraded" is not a reason to give up: a test may have left a failing unit on purpose.
 	script := "systemctl is-system-running --wait || true\n"
-	// The kernel patches its scheduler when the first quota is set and when the last one goes, and QEMU 7.2 may then
-	// run a stale breakpoint on another busy CPU, which is a panic. An idle unit keeps a quota and a cpuset in use.
-	script += "systemd-run --quiet --slice=hold -p CPUQuota=100% -p AllowedCPUs=0-3 sleep infinity\n"
 	for i, share := range g.shares {
 		script += fmt.Sprintf("mkdir -p %[2]s; mount -t 9p -o ro,trans=virtio,cache=loose,msize=512000 share%[1]d %[2]s\n", i, Quote(share))
 	}

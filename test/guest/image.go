@@ -11,17 +11,20 @@ import (
 	"github.com/cputune/cputune/test/node"
 )
 
-//go:embed image.sh
-var recipe string
+var (
+	//go:embed image.sh
+	imageRecipe string
+	//go:embed qemu.sh
+	qemuRecipe string
+)
 
-// cachedImage returns the directory that holds the guest's disk, kernel and initrd. The first call builds them, which
-// needs root and a Debian mirror.
-func cachedImage(ctx context.Context) (string, error) {
-	return node.Cached("guest", recipe, func(dir string) error {
+// cached returns the directory that a recipe fills. The first call runs it, which needs root and a Debian mirror.
+func cached(ctx context.Context, name, recipe string) (string, error) {
+	return node.Cached(name, recipe, func(dir string) error {
 		if err := os.Mkdir(dir, 0o700); err != nil {
 			return err
 		}
-		build := exec.CommandContext(ctx, "sh", "-c", recipe, "image.sh", dir)
+		build := exec.CommandContext(ctx, "sh", "-c", recipe, name, dir)
 		// In namespaces of its own, an interrupted build leaves no process and no mount under the directory.
 		build.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS, Cloneflags: syscall.CLONE_NEWPID}
 		if out, err := build.CombinedOutput(); err != nil {

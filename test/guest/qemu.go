@@ -25,7 +25,7 @@ type qemu struct {
 	exited  chan struct{}
 }
 
-func startQEMU(image, socket string, shares []string) (*qemu, error) {
+func startQEMU(program, image, socket string, shares []string) (*qemu, error) {
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: socket})
 	if err != nil {
 		return nil, err
@@ -56,7 +56,7 @@ func startQEMU(image, socket string, shares []string) (*qemu, error) {
 			fmt.Sprintf("local,mount_tag=share%d,security_model=none,readonly=on,multidevs=remap,path=%s", i, escape(share)))
 	}
 
-	q := &qemu{cmd: exec.Command("qemu-system-x86_64", args...), exited: make(chan struct{})}
+	q := &qemu{cmd: exec.Command(program, args...), exited: make(chan struct{})}
 	q.cmd.Stdout, q.cmd.Stderr = &q.console, &q.console
 	q.cmd.ExtraFiles = []*os.File{port}
 	q.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
@@ -72,7 +72,7 @@ func startQEMU(image, socket string, shares []string) (*qemu, error) {
 		}
 	}()
 	if err := <-started; err != nil {
-		return nil, fmt.Errorf("start QEMU (Debian's package qemu-system-x86): %w", err)
+		return nil, fmt.Errorf("start QEMU: %w", err)
 	}
 	return q, nil
 }
