@@ -2,7 +2,7 @@
 version: 1
 protect: {namespaces: [kube-system]}
 batch:
-  suppress: {above: 65%, by: cpuset}
+  suppress: {above: 65%, by: quota}
   # Without permission to evict, status only shows whom it would.
   evict: {satisfactionBelow: 60%, satisfactionTarget: 80%, allowanceUsedAbove: 90%, window: 60s}
 rules:

@@ -82,7 +82,7 @@ func TestSections(t *testing.T) {
 version: 1
 node: {reserved: auto, busyAbove: 62.5%, rebalance: {low: 20%, high: 10%, deviation: true}, normalization: 2}
 pools: {a: {cpus: "0-1"}, b: {numa: 1}, c: {size: 25%}}
-batch: {suppress: {above: 50%, by: quota}, evict: {window: 2m}}
+batch: {suppress: {above: 50%, by: cpuset}, evict: {window: 2m}}
 `, `
 node: {reserved: {cpus: "0, 2"}, normalization: ignore}
 pools: {a: {size: 4}}
@@ -91,7 +91,7 @@ batch: {suppress: {}}
 	want := Policy{
 		Node:  NodeSettings{62.5, Reserved{CPUs: cpuset.Of(0, 2)}, &Rebalance{20, 10, true}},
 		Pools: map[string]Pool{"a": {Size: 4}, "b": {NUMA: cpuset.Of(1)}, "c": {Share: 25}},
-		Batch: BatchSettings{&Suppress{65, ByCpuset}, &Evict{60, 80, 90, 2 * time.Minute}},
+		Batch: BatchSettings{&Suppress{65, ByQuota}, &Evict{60, 80, 90, 2 * time.Minute}},
 	}
 	if got := (Policy{Node: p.Node, Pools: p.Pools, Batch: p.Batch}); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", p.Describe())

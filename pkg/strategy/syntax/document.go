@@ -113,7 +113,7 @@ type Pool struct {
 // Batch is the `batch` section.
 type Batch struct {
 	// Gives batch containers only the CPU that the rest of the node leaves.
-	Suppress Field[Suppress] `json:"suppress" use:"{above: 65%, by: cpuset}"`
+	Suppress Field[Suppress] `json:"suppress" use:"{above: 65%, by: quota}"`
 	// Evicts batch pods while batch work is starved.
 	Evict Field[Evict] `json:"evict" use:"{satisfactionBelow: 60%, satisfactionTarget: 80%}"`
 }
@@ -123,7 +123,7 @@ type Suppress struct {
 	// Batch work gets what is left under this share of the node.
 	Above Percent `json:"above" default:"65%" min:"1%" max:"100%" use:"a share such as 65%"`
 	// How batch work is held to its budget.
-	By string `json:"by" default:"cpuset" oneof:"cpuset,quota"`
+	By string `json:"by" default:"quota" oneof:"cpuset,quota"`
 }
 
 // Evict is `batch.evict`.
