@@ -10,14 +10,8 @@ import (
 	"github.com/cputune/cputune/test/node"
 )
 
-// NRI indices: the empty plugin and the agent each sit between two probes.
-const (
-	beforeEmpty = "01"
-	emptyIndex  = "02"
-	afterEmpty  = "03"
-	agentIndex  = "50" // cputune's
-	afterAgent  = "99"
-)
+// agentIndex is cputune's place among the NRI plugins, and is given to the peers too.
+const agentIndex = "50"
 
 // metricsAddress is the daemon's default, in the node's own network namespace.
 const metricsAddress = "127.0.0.1:9877"
@@ -51,8 +45,8 @@ func (b *bench) spawn(ready string, command ...string) *node.Process {
 // nriStarted is what NRI's library logs for any plugin.
 const nriStarted = "Started plugin"
 
-func (b *bench) startEmpty(socket string) *node.Process {
-	return b.spawn(nriStarted, b.tools+"/empty", socket, emptyIndex)
+func (b *bench) startEmpty(socket, index string) *node.Process {
+	return b.spawn(nriStarted, b.tools+"/empty", socket, index)
 }
 
 // startBalloons gives all pods one balloon, the least work that it can be asked for.

@@ -37,7 +37,7 @@ func (b *bench) idleSpecs() []node.PodSpec {
 // idle measures one daemon, which has seen every pod start, under three strategies.
 func idle(b *bench) {
 	done := b.takeTurn()
-	empty := b.startEmpty(node.NRISocket)
+	empty := b.startEmpty(node.NRISocket, "20")
 	b.startCputune(node.Rules("burst: 100%"))
 	b.RunPods(b.idleSpecs()...)
 	done()
@@ -64,8 +64,7 @@ func idleBalloons(b *bench) {
 func (b *bench) idlePeer(name string, start func() *node.Process) {
 	done := b.takeTurn()
 	peer := start()
-	b.startEmpty(node.NRISocket)
-	probes := b.newChain(node.NRISocket, beforeEmpty, afterEmpty, afterAgent)
+	probes := b.surroundAgent(node.NRISocket)
 	for _, spec := range b.idleSpecs() {
 		b.RunPod(spec)
 	}
@@ -99,7 +98,7 @@ func (b *bench) recordIdle(agents map[string]*node.Process) {
 
 func reportIdle(p *page) {
 	p.table([]string{emptyPlugin, static, allElastic, allFeatures, balloons, koordlet},
-		p.spread(idleCPU), p.spread(rss), p.spread(addsP50), p.spread(addsP99))
+		p.spread(idleCPU), p.spread(rss), p.spread(addsP50), p.spread(addsP99), p.spread(emptyP99))
 	p.targets(
 		atMost("RSS, every feature ÷ balloons", p.ratio(allFeatures, balloons, rss), 0.5),
 		atMost("RSS, every feature ÷ koordlet", p.ratio(allFeatures, koordlet, rss), 0.25),

@@ -91,15 +91,24 @@ func (p probe) PostStartContainer(_ context.Context, _ *api.PodSandbox, c *api.C
 	return p.note(c)
 }
 
-// The time that a plugin adds to a container's start is its percentile less the empty plugin's.
+// surroundAgent puts an empty plugin on either side of the agent, and probes around all three.
+func (b *bench) surroundAgent(socket string) *chain {
+	b.startEmpty(socket, "20")
+	b.startEmpty(socket, "80")
+	return b.newChain(socket, "10", "30", "70", "90")
+}
+
 const (
-	addsP50 = "adds to a start, p50, ms"
-	addsP99 = "adds to a start, p99, ms"
+	addsP50  = "adds to a start, p50, ms"
+	addsP99  = "adds to a start, p99, ms"
+	emptyP99 = "empty plugin, p99, ms"
 )
 
-// recordStarts takes a chain with the empty plugin in its first gap, and the agent in its second.
+// recordStarts takes the agent's percentiles less those of the quicker empty
+// plugin. The first in a chain often waits for a CPU, and would flatter the agent.
 func (b *bench) recordStarts(name string, c *chain) {
-	empty, own := c.gap(0), c.gap(1)
-	b.record(name, addsP50, load.Percentile(own, 50)-load.Percentile(empty, 50))
-	b.record(name, addsP99, load.Percentile(own, 99)-load.Percentile(empty, 99))
+	empty := func(p float64) float64 { return min(load.Percentile(c.gap(0), p), load.Percentile(c.gap(2), p)) }
+	b.record(name, addsP50, load.Percentile(c.gap(1), 50)-empty(50))
+	b.record(name, addsP99, load.Percentile(c.gap(1), 99)-empty(99))
+	b.record(name, emptyP99, empty(99))
 }

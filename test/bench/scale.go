@@ -86,8 +86,7 @@ func scaleInProcess(b *bench) {
 
 func (b *bench) scale(f fleet, sizes []int) {
 	random := rand.New(rand.NewPCG(b.seed, 0))
-	b.startEmpty(f.socket)
-	probes := b.newChain(f.socket, beforeEmpty, afterEmpty, afterAgent)
+	probes := b.surroundAgent(f.socket)
 	b.startCputune(randomRules(b.seed, ruleCounts()[0], 110), "--nri-socket", f.socket, "--metrics-per-container")
 	running := 0
 	for _, size := range sizes {
@@ -204,8 +203,9 @@ func reportScale(p *page) {
 		p.err = fmt.Errorf("%s has no samples", p.suite)
 		return
 	}
-	p.table(names, p.spread(addsP50), p.spread(addsP99), p.spread(synchronize), p.spread(reloadNone), p.spread(reloadAll), p.spread(oneWrite))
-	p.table(names, p.spread(status), p.spread(explain), p.spread(plan), p.spread(scrape), p.spread(rss), p.spread(peakRSS))
+	p.table(names, p.spread(addsP50), p.spread(addsP99), p.spread(emptyP99), p.spread(rss), p.spread(peakRSS))
+	p.table(names, p.spread(synchronize), p.spread(reloadNone), p.spread(reloadAll), p.spread(oneWrite))
+	p.table(names, p.spread(status), p.spread(explain), p.spread(plan), p.spread(scrape))
 	var adds []float64
 	for _, name := range names {
 		adds = append(adds, p.median(name, addsP99))

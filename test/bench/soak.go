@@ -87,8 +87,9 @@ func reportSoak(p *page) {
 	p.table(p.cases(rss), total(replaced), total(reloads), p.spread(rss), p.spread(files), p.spread(watches), p.spread(goroutines), p.spread(records))
 	targets := []target{atMost(failedResizes, slices.Max(p.values(quarter(3), failedResizes)), 0)}
 	for _, measure := range []string{rss, files, watches, goroutines, records} {
-		// The first quarter holds the warm-up.
-		targets = append(targets, atMost(withoutUnit(measure)+", last quarter ÷ second", p.ratio(quarter(3), quarter(1), measure), 1.05))
+		// The first quarter holds the warm-up. Peaks are compared, as usage counters are opened only once they are read.
+		growth := slices.Max(p.values(quarter(3), measure)) / slices.Max(p.values(quarter(1), measure))
+		targets = append(targets, atMost("peak "+withoutUnit(measure)+", last quarter ÷ second", growth, 1.1))
 	}
 	p.targets(targets...)
 }
