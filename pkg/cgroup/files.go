@@ -1,6 +1,7 @@
 package cgroup
 
 import (
+	"errors"
 	"io/fs"
 	"path/filepath"
 
@@ -51,10 +52,10 @@ func (m Mount) open(name string, mode int) (file, error) {
 }
 
 func (f file) failed(op string, err error) error {
-	switch err {
-	case nil:
+	switch {
+	case err == nil:
 		return nil
-	case unix.ENODEV: // the cgroup was removed while the file was open
+	case errors.Is(err, unix.ENODEV): // the cgroup was removed while the file was open
 		err = unix.ENOENT
 	}
 	return &fs.PathError{Op: op, Path: f.path, Err: err}
