@@ -4,6 +4,7 @@ package node
 
 import (
 	"os"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -238,4 +239,42 @@ func TestCloseDuringUpdate(t *testing.T) {
 		w.check("a clean stop", w.levels(c)[0], 50000)
 		w.check("a clean stop", w.podPath(c.pod), 50000)
 	})
+}
+
+// racing calls before at each read of the first pod's quota.
+type racing struct {
+	cgroup.Files
+	before func()
+}
+
+func (r *racing) Read(name string) (string, error) {
+	if r.before != nil && strings.HasSuffix(name, "/podp0/cpu.max") {
+		r.before()
+	}
+	return r.Files.Read(name)
+}
+
+func TestKubeletWritesInTheMiddleOfAReconcile(t *testing.T) {
+	for turn := range 4 {
+		synctest.Test(t, func(t *testing.T) {
+			w := newWorld(t, 2, false, double)
+			files := &racing{Files: w.kernel}
+			w.files = files
+			w.startDaemon()
+			p := w.runPod(1000)
+			p.containers[0].millis = 500
+			w.must("update", w.update(p.containers[0], p.containers[0].request()))
+			reads := 0
+			files.before = func() {
+				if reads++; reads == turn+1 { // an init container makes it more than the sum
+					w.kernel.Groups[p.cgroup].Quota = 80000
+				}
+			}
+			for range 3 {
+				w.notify(p.cgroup)
+			}
+			w.wait(time.Minute)
+			w.check("settled", p.cgroup, 130000)
+		})
+	}
 }

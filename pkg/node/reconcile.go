@@ -197,6 +197,7 @@ func (n *Node) review(p *pod, targets []cgroup.Target, owners []*container, why 
 			}
 		}
 		if c == nil && g.Fields.Has(cgroup.Quota|cgroup.Burst) && g.After.Valid() {
+			p.notice(g.Before) // the kubelet may have written since it was observed
 			p.Held = g.After.Bandwidth
 		}
 	}

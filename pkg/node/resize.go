@@ -37,12 +37,14 @@ type resize struct {
 	foreignAt time.Time
 }
 
-// observe reads the pod's quota. While that is not ours, it is the original.
 func (n *Node) observe(p *pod) {
-	kernel, err := n.Cgroups.Read(p.Cgroup, cgroup.Quota)
-	if err != nil {
-		return
+	if kernel, err := n.Cgroups.Read(p.Cgroup, cgroup.Quota); err == nil {
+		p.notice(kernel)
 	}
+}
+
+// notice takes a reading of the pod's quota. While that is not ours, it is the original.
+func (p *pod) notice(kernel cgroup.Values) {
 	r, owned := &p.resize, p.Owned.Has(cgroup.Quota)
 	// On v1 a new period alone is half a write.
 	if kernel.Quota != p.Held.Quota && (owned || p.Held.Limited()) {
