@@ -95,6 +95,7 @@ func (g *Guest) connect(ctx context.Context) error {
 		return g.qemu.explain(errors.Join(ctx.Err(), err))
 	}
 	g.client = ssh.NewClient(c, channels, requests)
+	go keepAwake(g.client)
 
 	// "degraded" is not a reason to give up: a test may have left a failing unit on purpose.
 	script := "systemctl is-system-running --wait || true\n"
@@ -103,6 +104,16 @@ func (g *Guest) connect(ctx context.Context) error {
 	}
 	_, err = g.Output(ctx, script)
 	return err
+}
+
+// keepAwake sends something now and then, until the connection ends. About one command in 400 is left unread in the
+// guest's serial port until more data follows it.
+func keepAwake(client *ssh.Client) {
+	for range time.Tick(500 * time.Millisecond) {
+		if _, _, err := client.SendRequest("keepalive@openssh.com", false, nil); err != nil {
+			return
+		}
+	}
 }
 
 // Run runs a script with `sh -e` as root, and streams its output. A status other than 0 is an *ssh.ExitError.

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Unpacks Debian 13's QEMU with its libraries in the directory $1, and writes $1/qemu to run it.
-# QEMU before 8.1 can run stale code while the guest's kernel patches itself, which ends in a panic or a hang.
+# QEMU before 8.1 can run stale code while the guest's kernel patches itself, which ends in a panic.
 set -eu
 out=$1
 
