@@ -86,8 +86,8 @@ func (e *exam) cpuManager() {
 	}
 	switch {
 	case state.PolicyName == "static" || e.status.Machine.StaticPolicy:
-		e.add(Warn, "set the kubelet's cpuManagerPolicy to none if cputune should place containers",
-			"static: the kubelet owns cpusets, and cputune sets only quota and burst")
+		e.add(Warn, "set the kubelet's cpuManagerPolicy to none if cputune should give containers exclusive cores",
+			"static: the kubelet owns exclusivity, and cputune's cpusets stay inside its shared pool")
 	case errors.Is(err, fs.ErrNotExist):
 		e.ok("no sign of the static policy")
 	case err != nil:
