@@ -50,7 +50,7 @@ func (c *container) suppress() {
 		c.want.CPUs, c.sets = cpus, c.sets|cgroup.CPUs
 	}
 	if millis := c.suppressed.Millis; millis > 0 {
-		bound := cgroup.Bandwidth{Quota: millis * 100, Period: 100_000}
+		bound := cgroup.Bandwidth{Quota: millis * 100, Period: cgroup.DefaultPeriod}
 		if c.want.Exceeds(bound) {
 			c.want.Bandwidth, c.sets = c.want.AtMost(bound), c.sets|cgroup.Quota
 		}

@@ -201,7 +201,7 @@ func (n *Node) review(p *pod, targets []cgroup.Target, owners []*container, why 
 			p.Held = g.After.Bandwidth
 		}
 	}
-	if !failed[nil] && !p.holding() && (p.Cgroup.Holds(p.Held, p.want.Bandwidth) || !p.some(func(*container) bool { return true })) {
+	if !failed[nil] && !p.holding() && (p.Cgroup.Holds(p.Held, p.want.Bandwidth) || !p.some((*container).live)) {
 		p.Owned = p.sets
 	}
 	for _, c := range p.containers {

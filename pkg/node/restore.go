@@ -79,8 +79,11 @@ func (n *Node) Unsettled() error {
 func (n *Node) Marked() bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	if !n.disabled || !n.synced {
+		return false
+	}
 	for _, c := range n.containers {
-		if n.disabled && n.synced && !c.legacyGPU && c.marks() != 0 {
+		if !c.legacyGPU && c.marks() != 0 {
 			return true
 		}
 	}

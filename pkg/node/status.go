@@ -33,7 +33,7 @@ func (n *Node) Status(q report.Query, proposal *strategy.Strategy) report.Status
 		shadow.imagine()
 	}
 	n.eachPod(func(p *pod) {
-		if q.Pod != "" && (p.Namespace != q.Namespace || p.Name != q.Pod) || !p.some(func(*container) bool { return true }) {
+		if q.Pod != "" && (p.Namespace != q.Namespace || p.Name != q.Pod) || !p.some((*container).live) {
 			return
 		}
 		if !p.Owned.Has(cgroup.Quota) && !p.sets.Has(cgroup.Quota) {
