@@ -12,6 +12,7 @@ type Target struct {
 	Path   Path
 	Fields Fields
 	Want   Values
+	Known  bool // the caller has just read Before
 
 	Before, After Values // in Fields, and the bandwidth along with burst
 	Err           error  // the first read or write that failed
@@ -28,7 +29,9 @@ func (t *Tree) Apply(targets []Target) {
 		if read.Has(Quota | Burst) {
 			read |= Quota | Burst
 		}
-		g.Before, g.Err = t.Read(g.Path, read)
+		if !g.Known {
+			g.Before, g.Err = t.Read(g.Path, read)
+		}
 		if g.After = g.Before; g.Err == nil {
 			found = append(found, g)
 		}

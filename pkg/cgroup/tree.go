@@ -134,19 +134,17 @@ func (t *Tree) Read(p Path, fields Fields) (v Values, err error) {
 	return v, err
 }
 
-// Bound returns the most that the kernel accepts in a child of p. Only v1 has
-// such a rule, and the nearest quota is the lowest.
-func (t *Tree) Bound(p Path) Bandwidth {
-	for t.Version == 1 {
-		if b, err := t.readBandwidth(p); err == nil && b.Limited() {
-			return b
-		}
-		if p == Root {
-			break
-		}
-		p = p.Parent()
+// Bound returns the most that the kernel accepts in a child of p, which holds
+// the given quota. Only v1 has such a rule, and the nearest quota is the lowest.
+func (t *Tree) Bound(p Path, held Bandwidth) Bandwidth {
+	if t.Version == 2 {
+		return None()
 	}
-	return None()
+	for !held.Limited() && p != Root {
+		p = p.Parent()
+		held, _ = t.readBandwidth(p)
+	}
+	return held
 }
 
 // Allowed returns the CPUs and memory nodes that a child of p can have. Both

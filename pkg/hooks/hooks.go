@@ -75,15 +75,12 @@ func (p *plugin) RemovePodSandbox(_ context.Context, pod *api.PodSandbox) error 
 
 func (p *plugin) CreateContainer(_ context.Context, pod *api.PodSandbox, c *api.Container) (*api.ContainerAdjustment, []*api.ContainerUpdate, error) {
 	defer p.timed("CreateContainer", time.Now())
-	adjust := p.node.Create(pod, c)
-	go p.node.Settle(c.GetId())
-	return adjust, nil, nil
+	return p.node.Create(pod, c), nil, nil
 }
 
 func (p *plugin) StartContainer(_ context.Context, pod *api.PodSandbox, c *api.Container) error {
 	defer p.timed("StartContainer", time.Now())
 	p.node.Start(pod, c)
-	go p.node.Settle(c.GetId())
 	return nil
 }
 

@@ -54,6 +54,10 @@ func (n *Node) read(c *container, now time.Time) elastic.Reading {
 func (n *Node) openBanks(p *pod) (changed bool) {
 	for c := range p.live {
 		terms := c.wantedTerms()
+		if c.State == record.Created && c.Bank == nil && terms != (elastic.Terms{}) {
+			// This one is in the record if we miss the start, or die just after it.
+			c.Bank, changed = elastic.Open(terms, elastic.Reading{At: time.Now()}, true), true
+		}
 		if terms == c.terms || c.State != record.Running {
 			continue
 		}
@@ -63,7 +67,7 @@ func (n *Node) openBanks(p *pod) (changed bool) {
 		}
 		switch c.terms, changed = terms, true; {
 		case terms == elastic.Terms{}:
-		case c.Bank == nil:
+		case c.Bank == nil || c.starting:
 			c.Bank = elastic.Open(terms, reading, c.starting)
 		default:
 			c.Bank.Settle(terms, reading)

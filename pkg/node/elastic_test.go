@@ -77,6 +77,7 @@ func TestElasticDropsAHogOnceAndChargesDowntime(t *testing.T) {
 		p := w.runPod(500)
 		pod, ctr := w.podPath(p), w.levels(p.containers[0])[0]
 
+		w.wait(followUpWait)
 		w.kernel.Writes, w.kernel.UsageReads = nil, 0
 		w.runFor(time.Minute, 0.45)
 		// The node every 2 s, and on every other wake-up the container.

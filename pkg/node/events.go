@@ -16,7 +16,7 @@ import (
 const updateWait = 5 * time.Second
 
 // Create makes the pod ready for a new container, and returns the changes to
-// its spec, or nil. Settle must follow.
+// its spec, or nil.
 func (n *Node) Create(sandbox *api.PodSandbox, ctr *api.Container) *api.ContainerAdjustment {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -31,7 +31,9 @@ func (n *Node) Create(sandbox *api.PodSandbox, ctr *api.Container) *api.Containe
 	if c == nil {
 		return nil
 	}
-	n.changed(c, causeCreate)
+	n.match(c.pod)
+	n.makeRoom(c)
+	n.admit(c, causeCreate)
 
 	adjust := new(api.ContainerAdjustment)
 	if fields := n.send(c, c.Original); fields != 0 {
@@ -49,7 +51,7 @@ func (n *Node) Create(sandbox *api.PodSandbox, ctr *api.Container) *api.Containe
 }
 
 // Start writes what the spec could not carry. The container's cgroup exists by
-// now, and its process waits. Settle must follow.
+// now, and its process waits.
 func (n *Node) Start(sandbox *api.PodSandbox, ctr *api.Container) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -60,21 +62,12 @@ func (n *Node) Start(sandbox *api.PodSandbox, ctr *api.Container) {
 	if c.State, c.starting = record.Running, true; !c.updating {
 		c.pendingUntil = time.Time{}
 	}
-	if c.policy == n.policy {
-		n.reconcile(c.pod, causeStart)
-	} else { // its creation was missed
-		n.changed(c, causeStart)
+	if c.policy != n.policy { // its creation was missed
+		n.match(c.pod)
+		n.makeRoom(c)
 	}
+	n.admit(c, causeStart)
 	c.starting = false
-}
-
-// Settle does the part of Create and Start that a container need not wait for.
-func (n *Node) Settle(id string) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if c := n.containers[id]; c != nil && !n.closed {
-		n.reconcile(c.pod, causeRepair)
-	}
 }
 
 // Update takes the kubelet's new values as the originals, makes the cgroups

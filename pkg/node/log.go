@@ -99,11 +99,23 @@ func (n *Node) logChanges(p *pod, c *container, before, after cgroup.Values, why
 		if len(p.changes) == keptChanges {
 			p.changes = slices.Delete(p.changes, 0, 1)
 		}
-		p.changes = append(p.changes, change)
-		n.Log.Info("changed", zap.String("pod", p.fullName()), zap.String("container", change.Container),
-			zap.String("field", string(change.Field)), zap.String("old", change.Old), zap.String("new", change.New),
-			zap.String("rule", change.Rule), zap.String("cause", change.Cause))
+		p.changes, p.unlogged = append(p.changes, change), append(p.unlogged, change)
 	}
+	if p.followUp == nil {
+		n.flushChanges(p)
+	}
+}
+
+func (n *Node) flushChanges(p *pod) {
+	for _, change := range p.unlogged {
+		if line := n.Log.Check(zap.InfoLevel, "changed"); line != nil {
+			line.Time = change.Time
+			line.Write(zap.String("pod", p.fullName()), zap.String("container", change.Container),
+				zap.String("field", string(change.Field)), zap.String("old", change.Old), zap.String("new", change.New),
+				zap.String("rule", change.Rule), zap.String("cause", change.Cause))
+		}
+	}
+	p.unlogged = nil
 }
 
 func (p *pod) allNotes() []strategy.Note {

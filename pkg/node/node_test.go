@@ -60,6 +60,7 @@ func TestConflictPausesRepairsForAMinute(t *testing.T) {
 		w := newWorld(t, 2, false, "rules: [{name: double, quota: 200%}]")
 		w.startDaemon()
 		path := w.levels(w.runPod(500).containers[0])[0]
+		w.wait(followUpWait)
 		for i := range conflictRepairs + 1 {
 			w.kernel.Groups[path].Quota = 70000
 			if w.notify(path); i < conflictRepairs {

@@ -10,10 +10,8 @@ import (
 	"time"
 
 	"github.com/containerd/nri/pkg/api"
-	"go.uber.org/zap"
 
 	"github.com/cputune/cputune/pkg/cgroup"
-	"github.com/cputune/cputune/pkg/record"
 )
 
 func withDaemon(t *testing.T, version int, text string, do func(w *world)) {
@@ -198,13 +196,8 @@ func TestUnlistedOnce(t *testing.T) {
 }
 
 func (w *world) startWithoutRuntime() {
-	machine := w.node.machine
 	w.crash()
-	tree, err := cgroup.Detect(w.files)
-	w.must("detect", err)
-	w.node, err = New(Config{Cgroups: tree, Records: record.Open(w.runDir, tree), Log: zap.NewNop(),
-		Survey: func() (Machine, error) { return machine, nil }})
-	w.must("new", err)
+	w.loadNode()
 	w.node.SetStrategy(w.compile(), false)
 }
 

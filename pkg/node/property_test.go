@@ -45,6 +45,7 @@ func randomLimit(r *rand.Rand) int64 { return pick[int64](r, 10, 250, 500, 1000,
 // step does one random thing to the world.
 func (w *world) step(r *rand.Rand) {
 	c := pick(r, w.containers()...)
+	w.wait(pick(r, 0, followUpWait))
 	switch choice := r.IntN(12); {
 	case choice < 2:
 		w.reload(randomStrategy(r))

@@ -103,7 +103,7 @@ func (n *Node) Look() {
 	n.closed = true
 	n.place(true)
 	for _, p := range n.pods {
-		n.survey(p)
+		n.survey(p, cgroup.Quota)
 		n.aim(p)
 	}
 }

@@ -23,22 +23,18 @@ func (n *Node) reconcile(p *pod, why cause) {
 	if !n.synced {
 		return // its labels are not known yet, nor whether it was resized
 	}
+	if p.followUp != nil {
+		p.followUp.Stop()
+		p.followUp = nil
+		n.flushChanges(p)
+	}
 	n.match(p)
+	n.survey(p, cgroup.Quota)
 	n.prepare(p)
-	// While a container's start waits for us, what can is left to Settle.
-	hurry := why == causeCreate || why == causeStart
-	if p.claim() || !hurry {
-		if err := n.save(p); (err == nil) != (p.unrecorded == nil) {
-			p.unrecorded = err
-			n.prepare(p)
-			p.claim()
-			_ = n.save(p)
-		}
-	}
-	if !hurry {
-		n.watch(p)
-	}
-	targets, owners := n.targets(p)
+	p.claim()
+	n.recordFirst(p, n.save(p))
+	n.watch(p)
+	targets, owners := n.targets(p, func(*container) bool { return true })
 	n.Cgroups.Apply(targets)
 	ended := n.review(p, targets, owners, why)
 	n.tell(p)
@@ -49,16 +45,26 @@ func (n *Node) reconcile(p *pod, why cause) {
 		n.reconcile(p, causeStop)
 	case p.gone:
 		n.dropPod(p)
-	case !hurry:
+	default:
 		_ = n.save(p) // releases what was restored; an older record only restores twice
 		n.watch(p)
 	}
 }
 
-// prepare reads what aim needs to know, and aims.
+// recordFirst takes the outcome of storing the pod's record. Nothing may change
+// without one, so the pod is aimed anew when that begins or ceases to fail.
+func (n *Node) recordFirst(p *pod, err error) {
+	if (err == nil) != (p.unrecorded == nil) {
+		p.unrecorded = err
+		n.prepare(p)
+		p.claim()
+		_ = n.save(p)
+	}
+}
+
+// prepare aims, with the banks that this calls for.
 func (n *Node) prepare(p *pod) {
 	n.kernelBurst = n.Cgroups.KernelBurst()
-	n.survey(p)
 	n.aim(p)
 	if n.openBanks(p) {
 		n.aim(p)
@@ -92,16 +98,21 @@ func (n *Node) levelsOf(c *container) []cgroup.Path {
 	return c.levels
 }
 
-// survey reads the pod's cgroup, as far as it matters.
-func (n *Node) survey(p *pod) {
+// survey reads the pod's cgroup, as far as it matters, and returns what it found
+// in the given fields.
+func (n *Node) survey(p *pod, fields cgroup.Fields) (kernel cgroup.Values) {
 	if p.Owned != 0 || p.some(func(c *container) bool { return c.settings.Managed }) {
-		n.observe(p)
+		if read, err := n.Cgroups.Read(p.Cgroup, fields); err == nil {
+			kernel = read
+			p.notice(kernel)
+		}
 	}
 	if p.some(func(c *container) bool {
 		return !c.Placement.CPUs.Empty() || c.settings.Batch || !c.Seen.CPUs.Empty() || c.Owned.Has(cgroup.CPUs|cgroup.Mems)
 	}) {
 		p.allowedCPUs, p.allowedMems = n.Cgroups.Allowed(p.Cgroup)
 	}
+	return kernel
 }
 
 // claim makes the fields that are about to change ours, and reports whether any is new.
@@ -125,9 +136,9 @@ func (n *Node) save(p *pod) error {
 	return n.Records.Save(p.Pod)
 }
 
-// targets lists the pod's cgroups from the top down, each with its container,
-// or nil for the pod's own.
-func (n *Node) targets(p *pod) (targets []cgroup.Target, owners []*container) {
+// targets lists the pod's cgroup and those of the chosen containers, from the top
+// down, each with its container, or nil for the pod's own.
+func (n *Node) targets(p *pod, chosen func(*container) bool) (targets []cgroup.Target, owners []*container) {
 	holding := p.holding()
 	if p.Owned != 0 {
 		g := cgroup.Target{Path: p.Cgroup, Fields: p.Owned, Want: p.want}
@@ -139,7 +150,7 @@ func (n *Node) targets(p *pod) (targets []cgroup.Target, owners []*container) {
 		targets, owners = append(targets, g), append(owners, nil)
 	}
 	for _, c := range p.containers {
-		if c.Owned == 0 || c.State == record.Created {
+		if c.Owned == 0 || c.State == record.Created || !chosen(c) {
 			continue
 		}
 		g := cgroup.Target{Fields: c.Owned, Want: p.spelledOut(c.want)}
@@ -206,7 +217,7 @@ func (n *Node) review(p *pod, targets []cgroup.Target, owners []*container, why 
 	}
 	for _, c := range p.containers {
 		if !failed[c] && !c.updating {
-			c.Owned, c.Held = c.sets, c.want.Bandwidth
+			c.Owned, c.Held, c.given = c.sets, c.want.Bandwidth, c.want
 		}
 	}
 	p.retryAt = time.Time{}

@@ -52,7 +52,7 @@ func (n *Node) WritesLost() { n.eachPod(n.repair) }
 
 func (n *Node) repair(p *pod) {
 	switch {
-	case n.closed:
+	case n.closed, p.followUp != nil:
 	case p.repairs.pausedUntil.IsZero():
 		n.reconcile(p, causeRepair)
 	default:

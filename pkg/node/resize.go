@@ -23,12 +23,7 @@ const (
 // after. The kernel refuses that if the pod's burst is above it, or on v1 a
 // container's quota, so the pod is held low until the write is through.
 type resize struct {
-	// estimate is the first original, moved by the containers' own changes alone:
-	// one write of the kubelet's can cover several of those. It serves when no
-	// write is seen, and is off where an init container or a pod-level limit
-	// decides the pod's quota.
-	estimate cgroup.Bandwidth
-	active   bool
+	active bool
 	// before is the original as the last resize left it, and ours our value when this one began.
 	before, ours cgroup.Bandwidth
 	holdUntil    time.Time
@@ -56,8 +51,8 @@ func (p *pod) notice(kernel cgroup.Values) {
 		}
 	}
 	if !owned && !r.active {
-		if p.Original, r.before = kernel.Bandwidth, kernel.Bandwidth; !r.estimate.Limited() || !kernel.Limited() {
-			r.estimate = kernel.Bandwidth
+		if p.Original, r.before = kernel.Bandwidth, kernel.Bandwidth; !p.Estimate.Limited() || !kernel.Limited() {
+			p.Estimate = kernel.Bandwidth
 		}
 	}
 	p.Held = kernel.Bandwidth
@@ -66,7 +61,7 @@ func (p *pod) notice(kernel cgroup.Values) {
 // resized notes that a container's limit has changed.
 func (p *pod) resized(from, to cgroup.Bandwidth) {
 	r := &p.resize
-	if !from.Limited() || !to.Limited() || !r.estimate.Limited() {
+	if !from.Limited() || !to.Limited() || !p.Estimate.Limited() {
 		return
 	}
 	if !r.active {
@@ -75,9 +70,9 @@ func (p *pod) resized(from, to cgroup.Bandwidth) {
 			r.foreignAt = time.Time{} // the old original again is not the kubelet's raise
 		}
 	}
-	period := r.estimate.Period
-	r.estimate.Quota = max(r.estimate.Quota-from.Up(period).Quota, 0) + to.Up(period).Quota
-	p.Original, r.active, r.holdUntil = r.estimate, true, time.Time{}
+	period := p.Estimate.Period
+	p.Estimate.Quota = max(p.Estimate.Quota-from.Up(period).Quota, 0) + to.Up(period).Quota
+	p.Original, r.active, r.holdUntil = p.Estimate, true, time.Time{}
 }
 
 // replayed reports whether the last write may be systemd's: it puts the old quota
@@ -92,7 +87,7 @@ func (r *resize) recentWrite() bool { return time.Since(r.foreignAt) < kubeletLe
 func (p *pod) awaitKubelet() {
 	switch r := &p.resize; {
 	case !r.active:
-	case !p.Owned.Has(cgroup.Quota), r.recentWrite() && p.Cgroup.Holds(r.foreign, r.estimate):
+	case !p.Owned.Has(cgroup.Quota), r.recentWrite() && p.Cgroup.Holds(r.foreign, p.Estimate):
 		p.endResize()
 	default:
 		r.holdUntil = time.Now().Add(kubeletWait)
@@ -120,10 +115,10 @@ func (p *pod) kubeletSet(quota cgroup.Bandwidth) {
 func (p *pod) endResize() {
 	r := &p.resize
 	// If our value is its new one, the kubelet has nothing to write.
-	if r.active && r.recentWrite() && (!p.replayed() || !p.Cgroup.Holds(r.ours, r.estimate)) {
+	if r.active && r.recentWrite() && (!p.replayed() || !p.Cgroup.Holds(r.ours, p.Estimate)) {
 		p.Original = r.foreign
 	}
 	if r.active {
-		*r = resize{estimate: r.estimate, before: p.Original}
+		*r = resize{before: p.Original}
 	}
 }

@@ -23,11 +23,15 @@ func (n *Node) TrustRecords() bool {
 	for _, p := range n.pods {
 		held := p.Held
 		if n.observe(p); p.Held != held {
-			p.Original, p.resize = p.Held, resize{estimate: p.Held, before: p.Held}
+			p.Original, p.Estimate, p.resize = p.Held, p.Held, resize{before: p.Held}
 		}
 		for c := range p.live {
 			kernel, err := n.Cgroups.Read(c.Cgroup, cgroup.Quota)
-			if err == nil && !c.Cgroup.Holds(kernel.Bandwidth, c.Held) && !c.Cgroup.Holds(kernel.Bandwidth, c.Seen.Bandwidth) {
+			if err != nil {
+				continue
+			}
+			c.State = record.Running // a start is recorded a moment after it
+			if !c.Cgroup.Holds(kernel.Bandwidth, c.Held) && !c.Cgroup.Holds(kernel.Bandwidth, c.Seen.Bandwidth) {
 				c.Original.Bandwidth = kernel.Bandwidth
 			}
 		}

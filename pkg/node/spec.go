@@ -88,20 +88,18 @@ func (c *container) marks() cgroup.Fields {
 	return c.pod.spelledOut(c.Seen.Values).Differs(original) | c.pod.spelledOut(c.Sent.Values).Differs(original)
 }
 
-// send records that the spec, which would otherwise be next, is to hold the
-// static decision. It returns the fields to reply with, after the pod has been
-// made ready for them.
-func (n *Node) send(c *container, next record.Spec) cgroup.Fields {
-	c.Sent = next
+// carried returns what the spec, which would otherwise be next, is to hold under
+// a pod with the given quota, and the fields to reply with for that.
+func (n *Node) carried(c *container, next record.Spec, pod cgroup.Bandwidth) (record.Spec, cgroup.Fields) {
 	if c.legacyGPU {
-		return 0 // what the spec never held needs no update to take back
+		return next, 0 // what the spec never held needs no update to take back
 	}
 	p, want := c.pod, c.static
-	if n.Cgroups.Version == 1 {
+	if n.cgroupV1() {
 		want.Burst = next.Burst
 	}
 	if want.Limited() && want.Bandwidth != c.Original.Bandwidth {
-		want.Bandwidth = want.AtMost(n.Cgroups.Bound(p.Cgroup)) // the pod's raise may have been refused
+		want.Bandwidth = want.AtMost(n.Cgroups.Bound(p.Cgroup, pod)) // the pod's raise may have been refused
 		want.Burst = min(want.Burst, want.Quota)
 	}
 	want = p.spelledOut(want)
@@ -109,15 +107,25 @@ func (n *Node) send(c *container, next record.Spec) cgroup.Fields {
 	if want.Burst != c.Seen.Burst {
 		fields |= cgroup.Burst // it may not have been read back
 	}
+	next.Values = next.With(fields, want)
+	return next, fields
+}
+
+// send records that the spec, which would otherwise be next, is to hold the
+// static decision. It returns the fields to reply with, after the pod has been
+// made ready for them.
+func (n *Node) send(c *container, next record.Spec) cgroup.Fields {
+	c.Sent = next
+	spec, fields := n.carried(c, next, c.pod.Held)
 	if fields == 0 {
 		return 0
 	}
 	before := *c.Container
-	if c.Sent.Values = next.With(fields, want); !c.updating {
-		c.AtCreation, c.Seen = c.Sent, c.Sent
+	if c.Sent = spec; !c.updating {
+		c.AtCreation, c.Seen = spec, spec
 	}
 	// A pod that is known to be unrecorded is only sent its originals.
-	if p.unrecorded == nil && n.save(p) != nil {
+	if c.pod.unrecorded == nil && n.save(c.pod) != nil {
 		*c.Container = before
 		return 0
 	}

@@ -40,7 +40,10 @@ type pod struct {
 	retries int
 	retryAt time.Time
 	watches []string
-	changes []report.Change
+
+	followUp *time.Timer // set from admit until the next reconcile
+	changes  []report.Change
+	unlogged []report.Change
 }
 
 type container struct {
@@ -59,6 +62,7 @@ type container struct {
 	notes    []strategy.Note // of the last aim
 	decision strategy.Decision
 	static   cgroup.Values // want, before load is considered: what the spec carries
+	given    cgroup.Values // want, when the kernel last took it
 
 	// updating is set from our reply to an update until the runtime has applied it.
 	updating bool
@@ -92,8 +96,11 @@ func (p *pod) some(is func(*container) bool) bool {
 func (p *pod) fullName() string { return p.Namespace + "/" + p.Name }
 
 func (n *Node) addPod(r *record.Pod) *pod {
-	p := &pod{Pod: r, own: r.Cgroup.IsPod(r.UID)}
-	if p.resize = (resize{estimate: r.Original, before: r.Original}); p.own {
+	p := &pod{Pod: r, own: r.Cgroup.IsPod(r.UID), resize: resize{before: r.Original}}
+	if !r.Estimate.Valid() {
+		r.Estimate = r.Original
+	}
+	if p.own {
 		n.podsCgroup = r.Cgroup.Top()
 	}
 	n.pods[r.Key] = p

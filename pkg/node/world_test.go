@@ -85,8 +85,8 @@ func (w *world) compile() *strategy.Strategy {
 	return s
 }
 
-func (w *world) startDaemon() {
-	w.say("daemon starts")
+// loadNode is a daemon's start, as far as it gets without a strategy or a runtime.
+func (w *world) loadNode() {
 	sys := w.t.TempDir()
 	w.must("sysfs", os.MkdirAll(sys+"/devices/system/cpu", 0o700))
 	w.must("sysfs", os.WriteFile(sys+"/devices/system/cpu/online", []byte(w.kernel.CPUs.String()), 0o600))
@@ -98,6 +98,11 @@ func (w *world) startDaemon() {
 	w.node, err = New(Config{Cgroups: tree, Records: record.Open(w.runDir, tree), Watcher: w, Log: zap.NewNop(),
 		Survey: func() (Machine, error) { return Machine{Topology: machine}, nil }})
 	w.must("new", err)
+}
+
+func (w *world) startDaemon() {
+	w.say("daemon starts")
+	w.loadNode()
 	w.node.SetStrategy(w.compile(), false)
 	var sandboxes []*api.PodSandbox
 	for _, p := range w.pods {
@@ -233,7 +238,6 @@ func (w *world) create(c *fakeContainer) {
 	c.id, c.spec = fmt.Sprint("id", w.serial), specOf(c.request())
 	if w.node != nil {
 		c.spec = overlay(c.spec, w.node.Create(c.pod.api(), w.api(c)).GetLinux().GetResources())
-		w.node.Settle(c.id)
 	}
 }
 
@@ -265,7 +269,6 @@ func (w *world) start(c *fakeContainer) {
 	w.must("the container does not start", w.writeSpec(c, c.spec))
 	if w.node != nil {
 		w.node.Start(c.pod.api(), w.api(c))
-		w.node.Settle(c.id)
 	}
 	c.running = true
 }

@@ -27,6 +27,10 @@ type Pod struct {
 	// Cgroup is the parent of the containers' cgroups.
 	Cgroup   cgroup.Path      `json:"cgroup"`
 	Original cgroup.Bandwidth `json:"original"`
+	// Estimate is the first original, moved by the containers' resizes alone: one
+	// write of the kubelet's can cover several of those. It serves when no write is
+	// seen, and is off where an init container or a pod-level limit decides the quota.
+	Estimate cgroup.Bandwidth `json:"estimate,omitzero"`
 	// Held is what the cgroup had when we last looked or wrote.
 	Held cgroup.Bandwidth `json:"held"`
 	// Owned is the fields that may differ from the original because of us.

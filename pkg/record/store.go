@@ -11,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/cputune/cputune/pkg/cgroup"
 	"github.com/cputune/cputune/pkg/elastic"
 )
@@ -39,15 +41,24 @@ func (s *Store) creditFile() string { return filepath.Join(s.dir, "credit.json")
 
 // replace writes a file whole or not at all. It does not sync: a record has no
 // use after the machine has gone down.
+// Starting containers wait for it, and package os would make twice the system calls.
 func replace(name string, data []byte) error {
-	err := os.WriteFile(name+".new", data, 0o600)
+	draft, flags := name+".new", unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC|unix.O_CLOEXEC
+	fd, err := unix.Open(draft, flags, 0o600)
 	if errors.Is(err, fs.ErrNotExist) && os.MkdirAll(filepath.Dir(name), 0o700) == nil {
-		err = os.WriteFile(name+".new", data, 0o600)
+		fd, err = unix.Open(draft, flags, 0o600)
 	}
-	if err == nil {
-		return os.Rename(name+".new", name)
+	if err != nil {
+		return &fs.PathError{Op: "open", Path: draft, Err: err}
 	}
-	_ = os.Remove(name + ".new")
+	file := os.NewFile(uintptr(fd), draft)
+	_, err = file.Write(data)
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = unix.Rename(draft, name)
+	}
+	if err != nil {
+		_ = os.Remove(draft)
+	}
 	return err
 }
 
@@ -100,13 +111,13 @@ func (s *Store) Recover(pod cgroup.Path) *Pod {
 // Save stores p, unless it is unchanged. It fails if neither copy could be written.
 func (s *Store) Save(p *Pod) error {
 	p.Version = Version
+	sum := s.sum(p)
+	if s.stored[p.Key] == sum {
+		return nil
+	}
 	data, err := json.Marshal(p)
 	if err != nil {
 		return err
-	}
-	sum := maphash.Bytes(s.seed, data)
-	if s.stored[p.Key] == sum {
-		return nil
 	}
 	fileErr := replace(s.file(p.Key), data)
 	attrErr := errors.ErrUnsupported
@@ -124,6 +135,20 @@ func (s *Store) Save(p *Pod) error {
 	}
 	s.stored[p.Key] = sum
 	return nil
+}
+
+// sum covers all of a record that can change.
+func (s *Store) sum(p *Pod) uint64 {
+	var h maphash.Hash
+	h.SetSeed(s.seed)
+	maphash.WriteComparable(&h, [...]cgroup.Bandwidth{p.Original, p.Estimate, p.Held})
+	maphash.WriteComparable(&h, p.Owned)
+	for _, c := range p.Containers {
+		if maphash.WriteComparable(&h, *c); c.Bank != nil {
+			maphash.WriteComparable(&h, *c.Bank)
+		}
+	}
+	return h.Sum64()
 }
 
 func (s *Store) removeAttr(p *Pod) {
