@@ -48,8 +48,9 @@ func runCommand() *cobra.Command {
 }
 
 func runDaemon(ctx context.Context, cfg daemon.Config) error {
-	// The work is done under one lock, and Go keeps memory for each CPU that it may use.
-	runtime.GOMAXPROCS(2)
+	// The work is done under one lock. With a second CPU, Go wakes another thread
+	// each time that a request passes from one goroutine to the next.
+	runtime.GOMAXPROCS(1)
 	// The live heap is a megabyte or two, and Go would let it grow to four at least.
 	debug.SetGCPercent(50)
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
