@@ -114,11 +114,14 @@ func (r *Runtime) RestartCommand() string {
 	return "systemctl restart " + strings.Join(r.Units, " or ")
 }
 
-// Oldest returns the oldest release that is safe. In earlier ones a plugin that
-// registers while a container starts can deadlock the runtime (containerd issue 10085).
+// Oldest returns the oldest release of its line that is safe. In earlier ones a
+// plugin that registers while a container starts can deadlock the runtime.
 func (r *Runtime) Oldest() Version {
-	if r.Name == CRIO {
+	switch {
+	case r.Name == CRIO:
 		return Version{1, 31, 0}
+	case r.Version[0] == 2:
+		return Version{2, 0, 3}
 	}
 	return Version{1, 7, 16}
 }
