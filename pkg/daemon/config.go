@@ -5,6 +5,7 @@ package daemon
 import (
 	"io"
 	"net"
+	"path/filepath"
 )
 
 // Config is the options of `cputune run`.
@@ -35,5 +36,15 @@ func Defaults() Config {
 		RunDir:         "/run/cputune",
 		StateDir:       "/var/lib/cputune",
 		MetricsAddress: "127.0.0.1:9877",
+	}
+}
+
+// Files returns what a daemon leaves in its folders. They are named one by one,
+// since RunDir and StateDir may hold other things too.
+func (c Config) Files() []string {
+	return []string{
+		filepath.Join(c.RunDir, "pods"), filepath.Join(c.RunDir, "credit.json"),
+		filepath.Join(c.RunDir, "control.sock"), lockFile(c.RunDir),
+		filepath.Join(c.StateDir, "last-good.json"), c.labelsFile(), c.switchPath(),
 	}
 }

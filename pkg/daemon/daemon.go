@@ -22,7 +22,9 @@ import (
 // daemon is a running instance.
 type daemon struct {
 	*instance
-	logs *logQueue
+	logs        *logQueue
+	changed     chan struct{} // asks the loop for a reload
+	unreachable atomic.Bool   // the runtime has been, at least once
 }
 
 // Run is the daemon. It returns when ctx ends, after a clean stop.
@@ -48,14 +50,13 @@ func Run(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	d := &daemon{inst, logs}
+	d := &daemon{instance: inst, logs: logs, changed: make(chan struct{}, 1)}
 	log.Info("starting", zap.String("version", cfg.Version), zap.String("node", d.identity.Name))
 	go watcher.Run(d.node.Written, d.node.WritesLost)
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	changed := make(chan struct{}, 1)
-	if err := strategy.Watch(ctx, cfg.Strategy, func() { nudge(changed) }); err != nil {
+	if err := strategy.Watch(ctx, cfg.Strategy, func() { nudge(d.changed) }); err != nil {
 		return err
 	}
 	d.reload()
@@ -68,53 +69,54 @@ func Run(ctx context.Context, cfg Config) error {
 			log.Error("running without metrics", zap.Error(err))
 		}
 	}
-	var unreachable atomic.Bool // the runtime has been, at least once
 	disconnected := make(chan struct{})
 	go func() {
 		defer close(disconnected)
-		hooks.Connection{
-			Node: d.node, Socket: cfg.NRISocket, Inherited: cfg.Inherited, Log: log, Observe: m.ObserveHandler,
-			Synchronized: func() {
-				d.node.Adopt()
-				d.node.SetConnected(true)
-				log.Info("connected and synchronized")
-				nudge(changed) // a disabled node can now finish restoring
-			},
-			Unreachable: func() {
-				unreachable.Store(true)
-				d.node.Unattended()
-				nudge(changed)
-			},
-		}.Run(ctx)
+		d.connection(m).Run(ctx)
 	}()
-	relabel := make(chan struct{}, 1)
-	go d.followLabels(ctx, relabel, changed)
+	go d.followLabels(ctx, d.changed)
 	notifyReady()
 
 	for {
-		if d.wantsLabels() {
-			nudge(relabel)
+		select {
+		case <-d.changed:
+		case <-hangup:
+		case <-ctx.Done():
+			<-disconnected
+			d.node.Close()
+			log.Info("stopped")
+			return nil
 		}
-		for again := true; again; {
-			select {
-			case <-changed:
-				again = !d.reload()
-			case <-hangup:
-				d.reload()
-				again = false
-			case <-ctx.Done():
-				<-disconnected
-				d.node.Close()
-				log.Info("stopped")
-				return nil
-			}
-			if d.loaded.Load().disabled != "" && unreachable.Load() && d.node.TrustRecords() {
-				d.node.Adopt()
-			}
-			if err := d.unmark(ctx); err != nil && ctx.Err() == nil {
-				log.Warn("disabled, but not finished", zap.Error(err))
-			}
-		}
+		d.reload()
+		d.finishDisabling(ctx)
+	}
+}
+
+func (d *daemon) connection(m *metrics.Metrics) hooks.Connection {
+	return hooks.Connection{
+		Node: d.node, Socket: d.cfg.NRISocket, Inherited: d.cfg.Inherited, Log: d.log, Observe: m.ObserveHandler,
+		Synchronized: func() {
+			d.node.Adopt()
+			d.node.SetConnected(true)
+			d.log.Info("connected and synchronized")
+			nudge(d.changed) // a disabled node can now finish restoring
+		},
+		Unreachable: func() {
+			d.unreachable.Store(true)
+			d.node.Unattended()
+			nudge(d.changed)
+		},
+	}
+}
+
+// finishDisabling does on a disabled node what had to wait: for the runtime, or
+// for the knowledge that it is not there.
+func (d *daemon) finishDisabling(ctx context.Context) {
+	if d.loaded.Load().disabled != "" && d.unreachable.Load() && d.node.TrustRecords() {
+		d.node.Adopt()
+	}
+	if err := d.unmark(ctx); err != nil && ctx.Err() == nil {
+		d.log.Warn("disabled, but not finished", zap.Error(err))
 	}
 }
 

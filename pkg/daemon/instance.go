@@ -2,8 +2,9 @@ package daemon
 
 import (
 	"cmp"
-	"encoding/json"
+	"context"
 	"errors"
+	"fmt"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -11,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/cputune/cputune/pkg/cgroup"
+	"github.com/cputune/cputune/pkg/hooks"
 	"github.com/cputune/cputune/pkg/kube"
 	"github.com/cputune/cputune/pkg/node"
 	"github.com/cputune/cputune/pkg/record"
@@ -29,12 +31,13 @@ type instance struct {
 	identity strategy.NodeIdentity
 
 	labels    atomic.Pointer[map[string]string] // from the API
+	relabel   chan struct{}                     // asks for them again
 	reloading sync.Mutex
 	loaded    atomic.Pointer[loaded]
 }
 
 func newInstance(cfg Config, log *zap.Logger, watcher node.Watcher) (*instance, error) {
-	in := &instance{cfg: cfg, log: log}
+	in := &instance{cfg: cfg, log: log, relabel: make(chan struct{}, 1)}
 	in.loaded.Store(new(loaded))
 	var err error
 	if in.identity, err = strategy.LocalIdentity(cfg.NodeName, cfg.NodeLabels); err != nil {
@@ -54,17 +57,6 @@ func newInstance(cfg Config, log *zap.Logger, watcher node.Watcher) (*instance, 
 		Survey: survey, Load: func() (topology.Load, error) { return meter.Read(os.DirFS("/proc")) },
 	})
 	return in, err
-}
-
-// survey reads the machine. Without the kubelet's state, as in a pod, its static
-// policy shows in the cpusets that containers come with.
-func survey() (node.Machine, error) {
-	var state struct{ PolicyName string }
-	if data, err := os.ReadFile("/var/lib/kubelet/cpu_manager_state"); err == nil {
-		_ = json.Unmarshal(data, &state)
-	}
-	machine, err := topology.Read(os.DirFS("/sys"))
-	return node.Machine{Topology: machine, KubeletPolicy: state.PolicyName}, err
 }
 
 func (in *instance) status(q report.Query) (report.Status, error) {
@@ -94,4 +86,17 @@ func (in *instance) status(q report.Query) (report.Status, error) {
 	}
 	s.Counters.Reloads, s.Counters.ReloadFailures = l.reloads, l.failures
 	return s, nil
+}
+
+// Inspect describes the node through NRI, for when no daemon runs. It changes nothing.
+func Inspect(ctx context.Context, cfg Config, q report.Query) (report.Status, error) {
+	in, err := newInstance(cfg, zap.NewNop(), nil)
+	if err != nil {
+		return report.Status{}, err
+	}
+	if err := hooks.Visit(ctx, cfg.NRISocket, in.log, in.synchronize); err != nil {
+		return report.Status{}, fmt.Errorf("cannot reach the runtime: %w", err)
+	}
+	in.node.Look()
+	return in.status(q)
 }

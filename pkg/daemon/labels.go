@@ -37,14 +37,15 @@ func (in *instance) wantsLabels() bool {
 	return in.kube != nil && in.identity.Labels == nil && s != nil && s.UsesNodeLabels
 }
 
-// followLabels fetches the node's labels when asked, until that has worked.
-func (in *instance) followLabels(ctx context.Context, asked <-chan struct{}, fetched chan<- struct{}) {
+// followLabels fetches the node's labels for each new strategy that uses them,
+// and tries again until that has worked.
+func (in *instance) followLabels(ctx context.Context, fetched chan<- struct{}) {
 	var retry <-chan time.Time
 	for backoff := time.Second; ; {
 		select {
 		case <-ctx.Done():
 			return
-		case <-asked:
+		case <-in.relabel:
 		case <-retry:
 		}
 		if retry = nil; !in.wantsLabels() {

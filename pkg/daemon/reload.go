@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"maps"
-	"os"
 	"time"
 
 	"go.uber.org/zap"
@@ -23,8 +22,7 @@ type loaded struct {
 }
 
 // reload reads the strategy and the off switches, and applies what has changed.
-// It reports whether the files on disk are a new strategy.
-func (in *instance) reload() (isNew bool) {
+func (in *instance) reload() {
 	in.reloading.Lock()
 	defer in.reloading.Unlock()
 	old := in.loaded.Load()
@@ -40,14 +38,16 @@ func (in *instance) reload() (isNew bool) {
 	if next.strategy != old.strategy || next.disabled != old.disabled {
 		in.node.SetStrategy(next.strategy, next.disabled != "")
 	}
-	isNew = next.problem == "" && (old.strategy == nil || next.strategy.Hash != old.strategy.Hash)
-	if isNew {
+	isNew := next.strategy != nil && (old.strategy == nil || next.strategy.Hash != old.strategy.Hash)
+	if isNew && next.problem == "" {
 		if err := strategy.SaveLastGood(in.cfg.StateDir, next.files); err != nil {
 			in.log.Error("cannot store the last good strategy", zap.Error(err))
 		}
 	}
 	in.loaded.Store(next)
-	return isNew
+	if isNew {
+		nudge(in.relabel)
+	}
 }
 
 // read returns what should be in force: the files on disk if they are good, and
@@ -81,17 +81,6 @@ func (in *instance) read(old *loaded) *loaded {
 		in.log.Warn("there is no last good strategy; nothing is set", zap.Error(err))
 	}
 	return &next
-}
-
-// offSwitch returns the path of a switch that is off, or nothing.
-func (c Config) offSwitch() string {
-	for _, path := range []string{c.switchPath(), strategy.DisabledPath(c.Strategy)} {
-		// A ConfigMap leaves a dangling link for a moment when a key is removed.
-		if _, err := os.Stat(path); err == nil {
-			return path
-		}
-	}
-	return ""
 }
 
 func (in *instance) logStrategy(old, next *strategy.Strategy) {

@@ -16,7 +16,7 @@ import (
 	"github.com/cputune/cputune/pkg/control"
 	"github.com/cputune/cputune/pkg/hooks"
 	"github.com/cputune/cputune/pkg/node"
-	"github.com/cputune/cputune/pkg/report"
+	"github.com/cputune/cputune/pkg/strategy"
 )
 
 const (
@@ -29,6 +29,17 @@ const (
 
 // switchPath is the node's off switch. Only its presence counts.
 func (c Config) switchPath() string { return filepath.Join(c.StateDir, "disabled") }
+
+// offSwitch returns the path of a switch that is off, or nothing.
+func (c Config) offSwitch() string {
+	for _, path := range []string{c.switchPath(), strategy.DisabledPath(c.Strategy)} {
+		// A ConfigMap leaves a dangling link for a moment when a key is removed.
+		if _, err := os.Stat(path); err == nil {
+			return path
+		}
+	}
+	return ""
+}
 
 // Disable turns the node's switch off, and returns when the kernel and the
 // runtime's stored specs hold the originals, whether or not a daemon runs.
@@ -50,6 +61,15 @@ func Disable(ctx context.Context, cfg Config) error {
 		_ = hooks.Visit(ctx, cfg.NRISocket, in.log, in.synchronize)
 		return in.restore(ctx)
 	})
+}
+
+// Restore puts the originals back on a node whose daemon is gone for good, and
+// leaves the switch as it was.
+func Restore(ctx context.Context, cfg Config) error {
+	if _, err := os.Stat(cfg.switchPath()); err != nil {
+		defer os.Remove(cfg.switchPath())
+	}
+	return Disable(ctx, cfg)
 }
 
 // Enable turns the node's switch on. A daemon, if one runs, has applied the
@@ -139,17 +159,4 @@ func (in *instance) unmark(ctx context.Context) error {
 			"run `cputune disable` again when the runtime is up: %w", err)
 	}
 	return nil
-}
-
-// Inspect describes the node through NRI, for when no daemon runs. It changes nothing.
-func Inspect(ctx context.Context, cfg Config, q report.Query) (report.Status, error) {
-	in, err := newInstance(cfg, zap.NewNop(), nil)
-	if err != nil {
-		return report.Status{}, err
-	}
-	if err := hooks.Visit(ctx, cfg.NRISocket, in.log, in.synchronize); err != nil {
-		return report.Status{}, fmt.Errorf("cannot reach the runtime: %w", err)
-	}
-	in.node.Look()
-	return in.status(q)
 }

@@ -40,7 +40,7 @@ func healthy(t *testing.T) rootfs.Root {
 		"/proc/1/comm":                                "systemd\n",
 		"/opt/nri/plugins/50-cputune":                 "",
 		"/etc/cputune/strategy.yaml":                  conf.Strategy,
-		cpuManagerState:                               `{"policyName":"none"}`,
+		kubeletState:                                  `{"policyName":"none"}`,
 		"/var/run/nri/.keep":                          "",
 		"/run/cputune/.keep":                          "",
 	}.Write(t, root)
@@ -51,6 +51,8 @@ func healthy(t *testing.T) rootfs.Root {
 	t.Cleanup(func() { listener.Close() })
 	return root
 }
+
+const kubeletState = "/var/lib/kubelet/cpu_manager_state"
 
 type fixedDaemon report.Status
 
@@ -70,6 +72,8 @@ func TestFindings(t *testing.T) {
 		"no cri":   {remove: "/usr/bin/containerd", want: []string{"warn runtime found no"}},
 		"old":      {add: files{"/usr/bin/crio": program("crio version 1.30.9")}, want: []string{"fail runtime CRI-O 1.30.9"}},
 		"old runs": {daemon: &fixedDaemon{Connected: true, Runtime: "containerd v1.7.15"}, want: []string{"fail runtime containerd 1.7.15"}},
+		"2.0.2":    {add: files{"/usr/bin/containerd": program("containerd v2.0.2")}, want: []string{"fail runtime containerd 2.0.2"}},
+		"2.0.3":    {daemon: &fixedDaemon{Connected: true, Runtime: "containerd v2.0.3"}},
 		"off":      {add: files{config: nriTable + "disable = true"}, want: []string{"fail nri off"}},
 		"closed":   {add: files{config: nriTable + "disable_connections = true"}, want: []string{"fail nri disable_connections"}},
 		"Docker":   {add: files{config: `disabled_plugins = ["cri"]`}, want: []string{"fail nri " + config + ` lists "cri"`}},
@@ -82,7 +86,7 @@ func TestFindings(t *testing.T) {
 			want: []string{"warn driver the kubelet uses systemd, the runtime cgroupfs"},
 		},
 		"kubelet": {add: files{"/usr/bin/kubelet": program("Kubernetes v1.32.9")}, want: []string{"warn kubelet 1.32.9"}},
-		"static":  {add: files{cpuManagerState: `{"policyName":"static"}`}, want: []string{"warn cpu-manager static"}},
+		"static":  {add: files{kubeletState: `{"policyName":"static"}`}, want: []string{"warn cpu-manager static"}},
 		"rivals": {
 			add:  files{"/proc/7/comm": "koordlet\n", "/proc/8/comm": "koordlet\n", "/opt/nri/plugins/10-\x1b[2J": ""},
 			want: []string{"warn rivals Koordinator", `warn rivals the runtime also launches "/opt/nri/plugins/10-\x1b[2J"`},

@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"maps"
@@ -10,10 +9,9 @@ import (
 	"strings"
 
 	"github.com/cputune/cputune/pkg/cgroup"
+	"github.com/cputune/cputune/pkg/daemon"
 	"github.com/cputune/cputune/pkg/runtimeconfig"
 )
-
-const cpuManagerState = "/var/lib/kubelet/cpu_manager_state"
 
 func (e *exam) tree() (*cgroup.Tree, error) {
 	mount, err := e.Root.Resolve(string(cgroup.DefaultMount))
@@ -67,7 +65,7 @@ func (e *exam) kubelet() {
 	programs := append(runtimeconfig.Programs("kubelet"), "/var/lib/rancher/rke2/bin/kubelet")
 	switch v := runtimeconfig.ProgramVersion(e.Root, append(programs, runtimeconfig.Programs("k3s")...)); {
 	case v.Unknown():
-		e.ok("none found; in-place resizes need 1.33 or later")
+		e.ok("version unknown; in-place resizes need 1.33 or later")
 	case v.Before(runtimeconfig.Version{1, 33, 0}):
 		e.add(Warn, "keep the InPlacePodVerticalScaling gate off, or upgrade to 1.33",
 			"%s takes a changed quota for an unfinished in-place resize, and fights it", v)
@@ -77,23 +75,16 @@ func (e *exam) kubelet() {
 }
 
 func (e *exam) cpuManager() {
-	var state struct {
-		PolicyName string `json:"policyName"`
-	}
-	data, err := e.Root.Read(cpuManagerState)
-	if err == nil {
-		err = json.Unmarshal(data, &state)
-	}
-	switch {
-	case state.PolicyName == "static" || e.status.Machine.StaticPolicy:
+	switch policy, err := daemon.KubeletPolicy(e.Root); {
+	case policy == "static" || e.status.Machine.StaticPolicy:
 		e.add(Warn, "set the kubelet's cpuManagerPolicy to none if cputune should give containers exclusive cores",
 			"static: the kubelet owns exclusivity, and cputune's cpusets stay inside its shared pool")
 	case errors.Is(err, fs.ErrNotExist):
 		e.ok("no sign of the static policy")
 	case err != nil:
-		e.add(Warn, "run this as root, or look at the kubelet's cpuManagerPolicy", "%s: %v", cpuManagerState, err)
+		e.add(Warn, "run this as root, or look at the kubelet's cpuManagerPolicy", "%v", err)
 	default:
-		e.ok("policy %q", state.PolicyName)
+		e.ok("policy %q", policy)
 	}
 }
 
