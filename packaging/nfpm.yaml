@@ -16,6 +16,7 @@ contents:
   - {src: "${STAGE}/cputune", dst: /usr/bin/cputune, expand: true}
   - {src: systemd/cputune.service, dst: /usr/lib/systemd/system/cputune.service}
   - {dst: /etc/cputune, type: dir}
+  - {dst: /etc/cputune/strategy.d, type: dir}
   - {src: conf/strategy.yaml, dst: /etc/cputune/strategy.yaml, type: config|noreplace}
   - {src: "${STAGE}/man/cputune.1.gz", dst: /usr/share/man/man1/cputune.1.gz, expand: true}
   - {src: "${STAGE}/completions/bash", dst: /usr/share/bash-completion/completions/cputune, expand: true}

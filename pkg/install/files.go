@@ -74,6 +74,16 @@ func (n *Node) put(j *journal, f file) (bool, error) {
 	return true, writeFile(n.Root, f)
 }
 
+// putFolder gives the node an empty folder, unless it has something there.
+func (n *Node) putFolder(j *journal, dir string) error {
+	if n.Root.Exists(dir) {
+		return nil
+	}
+	return n.do(func() error {
+		return errors.Join(j.makeDirs(n.Root, dir, 0o755), j.save(n.Root))
+	}, "create %s/", dir)
+}
+
 // read returns a file's content, or a link's target.
 func (n *Node) read(path string, k kind) ([]byte, error) {
 	if k != link {

@@ -6,11 +6,15 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/cputune/cputune/conf"
+	"github.com/cputune/cputune/pkg/control"
 	"github.com/cputune/cputune/pkg/daemon"
 	"github.com/cputune/cputune/pkg/pluginmode"
+	"github.com/cputune/cputune/pkg/report"
 	"github.com/cputune/cputune/pkg/runtimeconfig"
+	"github.com/cputune/cputune/pkg/strategy"
 	"github.com/cputune/cputune/systemd"
 )
 
@@ -24,6 +28,9 @@ const (
 )
 
 const pluginName = "50-cputune"
+
+// connectPatience is several of the daemon's attempts.
+const connectPatience = 10 * time.Second
 
 const pluginOptions = `# Flags of "cputune run" for the plugin that the runtime launches, such as:
 # --node-labels pool=web
@@ -58,6 +65,9 @@ func (n *Node) Install(mode Mode, from Source) error {
 		files = append(files, file{path: edit.Path, kind: toggle, data: []byte(edit.Text), mode: 0o644})
 	}
 
+	if err := n.putFolder(j, dropInDir()); err != nil {
+		return err
+	}
 	var newProgram, newUnit bool
 	for _, f := range files {
 		changed, err := n.put(j, f)
@@ -79,12 +89,31 @@ func (n *Node) Install(mode Mode, from Source) error {
 			return err
 		}
 	}
-	if !n.acted {
+	switch {
+	case !n.acted:
 		n.say("nothing to change")
-	} else if n.Root.Live() && !n.DryRun {
+	case n.DryRun || !n.Root.Live():
+	case n.restartOwed || len(settings.Obstacles) > 0 || !connects():
 		n.say("next: check with `cputune doctor` and `cputune status`")
+	default:
+		n.say("cputune is running and connected: see `cputune status`")
 	}
 	return nil
+}
+
+// connects waits for the daemon to reach the runtime, so that a `status` right
+// after the install does not find it on its way.
+func connects() bool {
+	for start := time.Now(); time.Since(start) < connectPatience; time.Sleep(100 * time.Millisecond) {
+		if status, _ := (control.Client{RunDir: daemon.Defaults().RunDir}).Status(report.Query{Brief: true}); status.Connected {
+			return true
+		}
+	}
+	return false
+}
+
+func dropInDir() string {
+	return filepath.Join(filepath.Dir(daemon.Defaults().Strategy), strategy.DropInDir)
 }
 
 // planRuntime returns the runtime's settings, and the edit that they need if any.

@@ -133,6 +133,16 @@ func TestTheOperatorsFilesStay(t *testing.T) {
 	m.expect("/etc/nri/conf.d/cputune.conf", "--node-name x")
 }
 
+func TestDropInsHaveAFolderAndStay(t *testing.T) {
+	const dropIn = "/etc/cputune/strategy.d/shop.yaml"
+	m := newImage(t, rootfstest.Files{config: nriOff})
+	m.says("create /etc/cputune/strategy.d/")(m.install(Systemd, "one"))
+	m.expect(filepath.Dir(dropIn), "drwxr-xr-x")
+	rootfstest.Files{dropIn: "mine"}.Write(t, m.root)
+	m.says("keep /etc/cputune/strategy.d/")(m.uninstall())
+	m.expect(dropIn, "mine")
+}
+
 func TestACopyMadeByHandIsUpgradedAndRemoved(t *testing.T) {
 	const plugin = "/plugins/10-cputune"
 	m := newImage(t, rootfstest.Files{config: nriOff + "plugin_path = '/plugins'\n", plugin: "old"})

@@ -29,8 +29,9 @@ type Node struct {
 	Restart bool // the runtime may be restarted
 	Out     io.Writer
 
-	acted   bool
-	removed []string // a dry run would otherwise name a file twice
+	acted       bool
+	restartOwed bool     // the runtime's restart is left to the operator
+	removed     []string // a dry run would otherwise name a file twice
 }
 
 // act announces a step.
@@ -78,6 +79,7 @@ func (n *Node) active(unit string) bool {
 
 // restartRuntime restarts the runtime if that is allowed, or says why the operator should.
 func (n *Node) restartRuntime(why string) error {
+	n.restartOwed = n.Runtime == nil || !n.Restart
 	if n.Runtime == nil || !n.Root.Live() {
 		return nil
 	}

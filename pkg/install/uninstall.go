@@ -52,6 +52,9 @@ func (n *Node) Uninstall(ctx context.Context, cfg daemon.Config, force bool) err
 		toggled = toggled || undone && e.Kind == toggle
 		keepBackups = keepBackups || !undone && e.Backup != ""
 	}
+	if slices.Contains(j.Dirs, dropInDir()) && len(n.Root.Glob(dropInDir()+"/*")) > 0 {
+		n.say("keep %s/: it holds files of yours", dropInDir())
+	}
 	if err := n.removeState(j, cfg, keepBackups); err != nil {
 		return err
 	}
