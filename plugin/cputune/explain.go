@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -23,7 +24,7 @@ func explainCommand() *cobra.Command {
 kubelet asked for, the rule that changed it, what the kernel holds, which
 level throttles, and the last changes.`,
 		Example: "  cputune explain shop/web-5d8f7c-x2x9k",
-		Args:    cobra.ExactArgs(1),
+		Args:    oneArgument,
 	}
 	out, sample := outputFlag(cmd), samplerFlags(cmd)
 	cmd.ValidArgsFunction = func(_ *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
@@ -44,7 +45,8 @@ level throttles, and the last changes.`,
 		case len(status.Pods) == 0 && !status.Connected:
 			return fmt.Errorf("the daemon knows no pod %q: it is not connected to the runtime; try `cputune doctor`", args[0])
 		case len(status.Pods) == 0:
-			return fmt.Errorf("no pod %q runs on node %s%s", args[0], status.Node, suggestPods(sample.Client, pod))
+			return fmt.Errorf("no pod %q runs on node %s%s", args[0], status.Node,
+				cmp.Or(suggestPods(sample.Client, args[0]), suggestPods(sample.Client, pod), "; `cputune status` lists those that do"))
 		case out.json():
 			return printJSON(cmd.OutOrStdout(), status)
 		}

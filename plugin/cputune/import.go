@@ -18,7 +18,7 @@ FILE, or - for standard input, holds the slo-controller-config ConfigMap, NodeSL
 an entry cut from the ConfigMap, or an entry's bare JSON. Whatever is clamped,
 changes in meaning or is left out is named on standard error.`,
 		Example: "  kubectl -n koordinator-system get configmap slo-controller-config -o yaml | cputune import - >strategy.yaml",
-		Args:    cobra.ExactArgs(1),
+		Args:    oneArgument,
 	}
 	out := outputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -5,6 +5,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -22,6 +23,14 @@ func usagef(format string, args ...any) error {
 	return usageError{fmt.Errorf(format, args...)}
 }
 
+// oneArgument is cobra.ExactArgs(1), with an error that says what the argument is.
+func oneArgument(cmd *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return fmt.Errorf("give one argument: %s %s", cmd.Root().Name(), cmd.Use)
+	}
+	return nil
+}
+
 func main() {
 	if pluginmode.Entered() {
 		os.Exit(pluginmode.Main(parseOptions, runDaemon))
@@ -31,8 +40,12 @@ func main() {
 
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "cputune",
-		Short:         "CFS quota, burst and cpuset for containers, from one strategy file",
+		Use:   "cputune",
+		Short: "CFS quota, burst and cpuset for containers, from one strategy file",
+		Example: `  cputune install --restart     put it on this node
+  cputune status                see what each container has, and who is throttled
+  cputune validate FILE         check an edit of /etc/cputune/strategy.yaml
+  cputune disable               put every original value back`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -74,6 +87,9 @@ func execute(root *cobra.Command, args []string) int {
 	case !called || errors.As(err, new(usageError)):
 		root.PrintErrf("cputune: %v\nSee '%s --help'.\n", err, cmd.CommandPath())
 		return 2
+	case errors.Is(err, fs.ErrPermission) && os.Geteuid() != 0:
+		root.PrintErrf("cputune: %v; run it as root\n", err)
+		return 1
 	default:
 		root.PrintErrf("cputune: %v\n", err)
 		return 1

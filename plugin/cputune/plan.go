@@ -82,7 +82,7 @@ func (p *planner) run() error {
 	if err != nil {
 		return usageError{err}
 	}
-	files, alone, err := filesToValidate(p.cfg.Strategy, false, p.cmd.InOrStdin())
+	files, alone, err := readStrategy(p.cfg.Strategy, false, p.cmd.InOrStdin())
 	if err != nil {
 		return err
 	}
@@ -166,22 +166,6 @@ func (p *planner) offline(s *strategy.Strategy, path string) error {
 	}
 	_, err = fmt.Fprintln(p.cmd.OutOrStdout(), &indented)
 	return err
-}
-
-func readWorkload(path string, stdin io.Reader) ([]byte, error) {
-	if path != "-" {
-		f, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		defer f.Close()
-		stdin = f
-	}
-	text, err := io.ReadAll(io.LimitReader(stdin, offline.MaxSize+1))
-	if len(text) > offline.MaxSize {
-		return nil, fmt.Errorf("%s is larger than %d MiB", path, offline.MaxSize>>20)
-	}
-	return text, err
 }
 
 func (p *planner) print(status *report.Status, footer string) error {
