@@ -16,7 +16,7 @@ const Root Path = "/"
 // or "slice:prefix:name" under systemd.
 func ParsePath(oci string) (Path, error) {
 	dir := oci
-	if parts := strings.Split(oci, ":"); len(parts) == 3 && !strings.HasPrefix(oci, "/") {
+	if parts := strings.Split(oci, ":"); len(parts) == 3 && !strings.Contains(oci, "/") {
 		dir = slicePath(parts[0]) + "/" + parts[1] + "-" + parts[2] + ".scope"
 	}
 	if !path.IsAbs(dir) || path.Clean(dir) != dir || Path(dir) == Root || strings.ContainsRune(dir, 0) {

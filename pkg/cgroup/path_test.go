@@ -17,6 +17,8 @@ func TestParsePath(t *testing.T) {
 		"/":                                                  "",
 		"relative/abc":                                       "",
 		"/kubepods/../../etc":                                "",
+		strings.Repeat("-", 5000) + ":a:b":                   "",
+		"a.slice:crio:b/c":                                   "",
 		"a.slice:../../x:y":                                  "",
 	} {
 		got, err := ParsePath(oci)
@@ -29,14 +31,23 @@ func TestParsePath(t *testing.T) {
 	}
 }
 
+// The seeds are short: the fuzzer shrinks each input that it keeps, in time
+// that grows with the square of its length, and tries nothing new meanwhile.
 func FuzzPathsStayInTheHierarchy(f *testing.F) {
-	for _, seed := range []string{"/a/b", "a-b.slice:c:d", "../a:b:c", "a-..-b.slice:c:d/..", strings.Repeat("-", 5000) + ":a:b"} {
+	for _, seed := range []string{"/a/b", "a-b.slice:c:d", "../a:b:c", "a-..-b.slice:c:d/..", "-.slice::"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		paths := []Path{ParseParent(text)}
 		if p, err := ParsePath(text); err == nil {
 			paths = append(paths, p, p.Top())
+			if again, _ := ParsePath(string(p)); again != p || p.Top().Parent() != Root || !strings.HasPrefix(string(p+"/"), string(p.Top()+"/")) {
+				t.Errorf("%q gives %q below %q, which reads back as %q", text, p, p.Top(), again)
+			}
+			// A container is matched to its pod by this.
+			if slice, _, _ := strings.Cut(text, ":"); !path.IsAbs(text) && p.Parent() != ParseParent(slice) {
+				t.Errorf("%q gives %q, which is not in its slice %q", text, p, ParseParent(slice))
+			}
 		}
 		for _, p := range paths {
 			if !path.IsAbs(string(p)) || path.Clean(string(p)) != string(p) || len(p) > 256*(len(text)+20) {
