@@ -12,14 +12,13 @@ import (
 	"go.yaml.in/yaml/v4"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/cputune/cputune/pkg/cgroup"
 	"github.com/cputune/cputune/pkg/cpuset"
 	"github.com/cputune/cputune/pkg/strategy"
 )
 
-// The kubelet's constants, from its pkg/kubelet/cm/helpers_linux.go.
+// The kubelet's bounds on CPU shares, from its pkg/kubelet/cm/helpers_linux.go.
 const (
-	period    = 100_000
-	minQuota  = 1000
 	minShares = 2
 	maxShares = 262144
 )
@@ -41,15 +40,28 @@ func (q *quantity) UnmarshalYAML(node *yaml.Node) error {
 	return fmt.Errorf("%.40q is not a quantity such as 500m, 1.5 or 256Mi", node.Value)
 }
 
+// millicores is a quantity of CPU that a machine could have.
+type millicores quantity
+
+// UnmarshalYAML implements yaml.Unmarshaler.
+func (m *millicores) UnmarshalYAML(node *yaml.Node) error {
+	err := (*quantity)(m).UnmarshalYAML(node)
+	if err == nil && *m > cpuset.Limit*1000 {
+		return fmt.Errorf("%q is %d CPUs: for millicores, end it in a small m", node.Value, *m/1000)
+	}
+	return err
+}
+
 type resourceList struct {
-	CPU, Memory *quantity
+	CPU    *millicores
+	Memory *quantity
 }
 
 type resources struct {
 	Requests, Limits resourceList
 }
 
-func value(q *quantity) int64 { return int64(*cmp.Or(q, new(quantity))) }
+func value[Q quantity | millicores](q *Q) int64 { return int64(*cmp.Or(q, new(Q))) }
 
 // requests defaults to the limits, as the API server does.
 func (r resources) requests() resourceList {
@@ -83,7 +95,7 @@ func (s *podSpec) qos() strategy.QoS {
 func (c container) sidecar() bool { return c.RestartPolicy == "Always" }
 
 // peak returns the most of something that the pod's containers have at once.
-func (s *podSpec) peak(of func(resources) *quantity) int64 {
+func (s *podSpec) peak(of func(resources) *millicores) int64 {
 	var running, most int64
 	for _, c := range s.InitContainers {
 		most = max(most, running+value(of(c.Resources)))
@@ -101,23 +113,23 @@ func (s *podSpec) peak(of func(resources) *quantity) int64 {
 // pod sets one, or every container does.
 func (s *podSpec) cpu() (request, limit int64) {
 	overhead := value(s.Overhead.CPU)
-	request = cmp.Or(value(s.Resources.Requests.CPU), s.peak(func(r resources) *quantity { return r.requests().CPU })) + overhead
+	request = cmp.Or(value(s.Resources.Requests.CPU), s.peak(func(r resources) *millicores { return r.requests().CPU })) + overhead
 	if limit := value(s.Resources.Limits.CPU); limit > 0 {
 		return request, limit + overhead
 	}
 	if slices.ContainsFunc(slices.Concat(s.InitContainers, s.Containers), func(c container) bool { return value(c.Resources.Limits.CPU) == 0 }) {
 		return request, 0
 	}
-	return request, s.peak(func(r resources) *quantity { return r.Limits.CPU }) + overhead
+	return request, s.peak(func(r resources) *millicores { return r.Limits.CPU }) + overhead
 }
 
 func cpuResources(requestMillis, limitMillis int64) *api.LinuxResources {
 	cpu := &api.LinuxCPU{
 		Shares: api.UInt64(uint64(min(max(requestMillis*1024/1000, minShares), maxShares))),
-		Period: api.UInt64(uint64(period)),
+		Period: api.UInt64(uint64(cgroup.DefaultPeriod)),
 	}
 	if limitMillis > 0 {
-		cpu.Quota = api.Int64(max(limitMillis*period/1000, minQuota))
+		cpu.Quota = api.Int64(max(limitMillis*cgroup.DefaultPeriod/1000, cgroup.MinQuota))
 	}
 	return &api.LinuxResources{Cpu: cpu}
 }
@@ -143,9 +155,6 @@ func describe(meta metadata, spec *podSpec, uid string) (Pod, error) {
 	}}
 	for i, c := range slices.Concat(spec.InitContainers, spec.Containers) {
 		request, limit := value(c.Resources.requests().CPU), value(c.Resources.Limits.CPU)
-		if limit > cpuset.Limit*1000 {
-			return Pod{}, fmt.Errorf("container %q has a limit of %d CPUs: is the m of %[2]dm missing?", c.Name, limit/1000)
-		}
 		id := fmt.Sprintf("%s-%d", uid, i)
 		described := &api.Container{
 			Id: id, PodSandboxId: uid, Name: c.Name, State: api.ContainerState_CONTAINER_RUNNING,

@@ -1,6 +1,6 @@
 // Package offline describes pods that do not run yet, from a Kubernetes
 // manifest or an OCI spec, as the kubelet and the runtime would describe them
-// to an NRI plugin. It decides nothing.
+// to an NRI plugin, and asks the daemon's own code what they would get.
 package offline
 
 import (
@@ -13,6 +13,8 @@ import (
 
 	"github.com/containerd/nri/pkg/api"
 	"go.yaml.in/yaml/v4"
+
+	"github.com/cputune/cputune/pkg/strategy/syntax"
 )
 
 // MaxSize is the largest input, in bytes.
@@ -69,6 +71,9 @@ func ReadManifest(text []byte, namespace string) ([]Pod, error) {
 		var document yaml.Node
 		if err = documents.Load(&document); err == nil {
 			err = m.add(&document, "")
+		} else if !errors.Is(err, io.EOF) {
+			problem := syntax.NotYAML("", text, err)
+			return nil, fmt.Errorf("line %d: %s", problem.Line, problem)
 		}
 	}
 	if load, ok := errors.AsType[*yaml.LoadError](err); ok {

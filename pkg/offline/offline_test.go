@@ -2,13 +2,14 @@ package offline
 
 import (
 	"bytes"
-	"encoding/json"
+	"cmp"
 	"fmt"
 	"os"
 	"path"
 	"strings"
 	"testing"
 
+	"github.com/cputune/cputune/pkg/report"
 	"github.com/cputune/cputune/pkg/strategy"
 	"github.com/cputune/cputune/pkg/topology"
 )
@@ -72,15 +73,18 @@ func TestManifestsReadAsTheKubeletWould(t *testing.T) {
 func TestBadManifestsNameTheCause(t *testing.T) {
 	limit := func(cpu string) string { return strings.Replace(sample(t, "shop.yaml"), "0.5", cpu, 1) }
 	for text, want := range map[string]string{
-		"":                       "holds no Pod",
-		"kind: Service":          "holds no Pod",
-		"just words":             "line 1: ",
-		"kind: Deployment":       "no containers",
-		limit("0,5"):             `"0,5" is not a quantity`,
-		limit("-1"):              "not a quantity",
-		limit("1e999999999"):     "not a quantity",
-		limit("500M"):            "500000000 CPUs",
-		limit("1\n  broken: [ "): "line 43: did not find",
+		"":                   "holds no Pod",
+		"kind: Service":      "holds no Pod",
+		"just words":         "line 1: ",
+		"kind: Deployment":   "no containers",
+		limit("0,5"):         `"0,5" is not a quantity`,
+		limit("-1"):          "not a quantity",
+		limit("1e999999999"): "not a quantity",
+		"{kind: Pod, spec: {containers: [{name: a}], resources: {limits: {cpu: 100T}}}}": `line 1: "100T" is`,
+		"{kind: Pod, spec: {containers: [{resources: {requests: {cpu: 500M}}}]}}":        "500000000 CPUs",
+		limit("500M"):             "500000000 CPUs",
+		limit("1\n  broken: [ "):  "line 43: is not YAML: did not find",
+		"spec:\n\tcontainers: []": "not tabs",
 	} {
 		if _, err := ReadManifest([]byte(text), "ns"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
@@ -151,17 +155,42 @@ func TestBadSpecsNameTheCause(t *testing.T) {
 func FuzzPlan(f *testing.F) {
 	f.Add([]byte(sample(f, "shop.yaml")))
 	f.Add([]byte(sample(f, "config.json")))
+	f.Add([]byte("{kind: Pod, spec: {containers: [{resources: {limits: {cpu: 1}}}], resources: {limits: {cpu: 2k}}, overhead: {cpu: 1k}}}"))
+	f.Add([]byte(`{"ociVersion":"1","linux":{"resources":{"cpu":{"quota":5000,"period":10000,"burst":1,"cpus":"0"}}}}`))
 	s, machine := compile(f, `quota: 200%, burst: 100%, elastic: {ceiling: 300%}, cpuset: {exclusive: true}, threadHints: true`), topology.Flat(4)
 	f.Fuzz(func(t *testing.T, text []byte) {
 		if pods, err := ReadManifest(text, "ns"); err == nil {
-			if got := Plan(s, machine, pods).Pods; len(got) != len(pods) {
-				t.Errorf("%d pods in, %d out", len(pods), len(got))
+			for i, planned := range Plan(s, machine, pods).Pods {
+				checkPlanned(t, pods[i], planned)
 			}
 		}
-		if spec, err := ReadSpec(bytes.Clone(text), "ns", nil); err == nil {
-			if _, tuned, err := spec.Plan(s, machine); err != nil || !json.Valid(tuned) {
-				t.Errorf("%v: %s", err, tuned)
-			}
+		spec, err := ReadSpec(bytes.Clone(text), "ns", nil)
+		if err != nil {
+			return
+		}
+		status, tuned, err := spec.Plan(s, machine)
+		if err == nil {
+			spec, err = ReadSpec(tuned, "ns", nil)
+		}
+		if err != nil {
+			t.Fatalf("%v: %s", err, tuned)
+		}
+		c := status.Pods[0].Containers[0]
+		if quota := spec.resources().GetCpu().GetQuota().GetValue(); c.ProposedBaseQuota > 0 && c.ProposedBaseQuota != c.Original.Quota && quota != c.ProposedBaseQuota {
+			t.Errorf("the plan says a quota of %d, and the spec %d: %s", c.ProposedBaseQuota, quota, tuned)
 		}
 	})
+}
+
+// checkPlanned wants every container in the plan, with values that the kernel takes.
+func checkPlanned(t *testing.T, pod Pod, planned report.Pod) {
+	if in, out := len(pod.Init)+len(pod.Containers), len(planned.Containers); in != out {
+		t.Errorf("%d containers in, %d out", in, out)
+	}
+	for _, c := range planned.Containers {
+		v := cmp.Or(c.Proposed, &c.Original)
+		if v.Quota != -1 && (v.Quota < 1000 || v.Quota+v.Burst >= 1<<44 || v.Burst > v.Quota) || !v.CPUs.Within(topology.Flat(4).Online) {
+			t.Errorf("%s gets %+v", c.Name, v)
+		}
+	}
 }
