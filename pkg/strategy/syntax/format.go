@@ -23,6 +23,10 @@ func format(v reflect.Value) string {
 		return format(held)
 	case *Pattern, *Model, *Selector:
 		return strconv.Quote(fmt.Sprint(value))
+	case *Name:
+		if !value.plain() {
+			return strconv.Quote(string(*value))
+		}
 	case fmt.Stringer:
 		return value.String()
 	case interface{ short() string }:
@@ -76,4 +80,10 @@ func (c *Cpuset) short() string {
 		return c.List.String()
 	}
 	return ""
+}
+
+// plain reports whether YAML reads the name as it is, without quotes.
+func (n Name) plain() bool {
+	lower := strings.ToLower(string(n))
+	return strings.Trim(lower, "abcdefghijklmnopqrstuvwxyz0123456789-_.") == "" && lower != "null" && lower != "-"
 }

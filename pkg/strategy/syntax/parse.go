@@ -78,10 +78,12 @@ func NotYAML(file string, content []byte, err error) Problem {
 	if from := load.ContextMark.Line; from > 0 && from != p.Line {
 		p.Text += fmt.Sprintf(" (%s from line %d)", load.ContextMsg, from)
 	}
-	above, line, number := "", "", 0
+	above, line, number, slashes := "", "", 0, false
 	for text := range strings.Lines(string(content)) {
 		if number++; number <= p.Line {
 			above, line = line, text
+			// YAML joins such a line to those after it, and fails only further down.
+			slashes = slashes || strings.HasPrefix(strings.TrimSpace(text), "//")
 		}
 	}
 	switch start := strings.TrimLeft(line, " "); {
@@ -89,7 +91,7 @@ func NotYAML(file string, content []byte, err error) Problem {
 		p.Remedy = "save it as UTF-8 text"
 	case strings.HasPrefix(start, "```"):
 		p.Remedy = "remove the ``` lines, which are Markdown"
-	case strings.HasPrefix(strings.TrimSpace(above), "//") || strings.HasPrefix(start, "//"):
+	case slashes:
 		p.Remedy = hashComment
 	case strings.HasPrefix(start, "\t") && strings.Contains(load.Message, "character"):
 		p.Remedy = "indent with plain spaces, not tabs"

@@ -62,6 +62,7 @@ func TestEveryMistakeHasARemedy(t *testing.T) {
 
 		"```yaml\nversion: 1":            "which are Markdown",
 		"{\n// why\n\"version\": 1}":     "start a comment with #",
+		"// why\n{\n\"version\": 1}":     "start a comment with #",
 		"version:\u00a01\nmode: observe": "no-break spaces",
 		"version: 2":                     "upgrade cputune",
 		"mode: dry-run":                  "write enforce or observe",
