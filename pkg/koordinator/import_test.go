@@ -170,8 +170,16 @@ func FuzzImport(f *testing.F) {
 			}
 			return
 		}
-		if _, err := strategy.Compile([]strategy.File{{Content: []byte(result.Strategy)}}, strategy.NodeIdentity{}); err != nil {
-			t.Fatal(err)
+		files := []strategy.File{{Content: []byte(result.Strategy)}}
+		if summary, err := strategy.Check(files, false); err != nil || summary.Warnings != nil {
+			t.Fatalf("validate says %v %v of\n%s", err, summary.Warnings, result.Strategy)
+		}
+		compiled, err := strategy.Compile(files, strategy.NodeIdentity{Labels: map[string]string{}})
+		if err != nil || compiled.Proposed != nil || compiled.Enforced.Match(strategy.Container{Namespace: "kube-system"}).Managed {
+			t.Fatalf("%v: not enforced, or kube-system is not protected, in\n%s", err, result.Strategy)
+		}
+		if again, _ := convert(text); again.Strategy != result.Strategy || !slices.Equal(again.Notes, result.Notes) {
+			t.Fatal("a second import differs")
 		}
 		if all := strings.Join(result.Notes, "") + result.Strategy; strings.ContainsFunc(all, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }) {
 			t.Fatalf("control characters in %q", all)

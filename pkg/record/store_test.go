@@ -93,11 +93,15 @@ func FuzzDecode(f *testing.F) {
 				t.Errorf("accepted %+v in %+v", c, p)
 			}
 		}
-		if data, err = json.Marshal(p); err == nil {
-			_, err = decode(data)
+		stored, err := json.Marshal(p)
+		if err == nil {
+			p, err = decode(stored)
 		}
 		if err != nil {
-			t.Errorf("it cannot be stored again: %v", err)
+			t.Fatalf("it cannot be stored again: %v", err)
+		}
+		if again, _ := json.Marshal(p); string(again) != string(stored) {
+			t.Errorf("%s reads back as %s", stored, again)
 		}
 	})
 }
