@@ -34,6 +34,8 @@ func (in *instance) reload() {
 	}
 	if next.strategy != old.strategy {
 		in.logStrategy(old.strategy, next.strategy)
+	} else if old.problem != "" && next.problem == "" {
+		in.log.Info("the strategy is usable again, and is the one in force", zap.String("hash", next.strategy.Hash))
 	}
 	if next.strategy != old.strategy || next.disabled != old.disabled {
 		in.node.SetStrategy(next.strategy, next.disabled != "")
