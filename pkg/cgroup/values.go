@@ -10,13 +10,13 @@ import (
 	"github.com/cputune/cputune/pkg/cpuset"
 )
 
-// Bounds of the kernel's CFS bandwidth control, in µs.
+// Bounds of the kernel's CFS bandwidth control, in µs (tg_set_cfs_bandwidth).
 const (
 	Unlimited     = -1
 	MinQuota      = 1000
-	minPeriod     = 1000
+	MinPeriod     = 1000
 	DefaultPeriod = 100_000
-	maxPeriod     = 1_000_000
+	MaxPeriod     = 1_000_000
 	// MaxQuota leaves room for as much burst: their sum must stay below 2^44.
 	MaxQuota = 1<<43 - 1
 )
@@ -32,7 +32,7 @@ func (b Bandwidth) Limited() bool { return b.Quota > 0 }
 
 // Valid reports whether the kernel would take b.
 func (b Bandwidth) Valid() bool {
-	return (b.Quota == Unlimited || b.Quota >= MinQuota) && b.Period >= minPeriod && b.Period <= maxPeriod
+	return (b.Quota == Unlimited || b.Quota >= MinQuota) && b.Period >= MinPeriod && b.Period <= MaxPeriod
 }
 
 // None returns the bandwidth of a new cgroup: no quota.
@@ -53,16 +53,26 @@ func (b Bandwidth) Exceeds(o Bandwidth) bool {
 }
 
 // Up rescales a limited bandwidth to another period, rounding up.
-func (b Bandwidth) Up(period int64) Bandwidth { return b.rescale(period, b.Period-1) }
+func (b Bandwidth) Up(period int64) Bandwidth {
+	return Bandwidth{Scale(b.Quota, period, b.Period, true), period}
+}
 
 // Down rescales a limited bandwidth to another period, rounding down.
-func (b Bandwidth) Down(period int64) Bandwidth { return b.rescale(period, 0) }
+func (b Bandwidth) Down(period int64) Bandwidth {
+	return Bandwidth{Scale(b.Quota, period, b.Period, false), period}
+}
 
-func (b Bandwidth) rescale(period, round int64) Bandwidth {
-	hi, lo := bits.Mul64(uint64(min(b.Quota, MaxQuota)), uint64(period))
-	lo, carry := bits.Add64(lo, uint64(round), 0)
-	quota, _ := bits.Div64(hi+carry, lo, uint64(b.Period))
-	return Bandwidth{int64(min(quota, MaxQuota)), period}
+// Scale returns quota × by / over, and at most MaxQuota.
+func Scale(quota, by, over int64, roundUp bool) int64 {
+	high, low := bits.Mul64(uint64(min(quota, MaxQuota)), uint64(by))
+	if high >= uint64(over) {
+		return MaxQuota
+	}
+	scaled, rest := bits.Div64(high, low, uint64(over))
+	if roundUp && rest > 0 && scaled < MaxQuota {
+		scaled++
+	}
+	return int64(min(scaled, MaxQuota))
 }
 
 // AtMost lowers b to limit. It keeps its own period, unless the quota would
@@ -103,8 +113,6 @@ const (
 	Burst
 	CPUs
 	Mems
-
-	AllFields = Quota | Burst | CPUs | Mems
 )
 
 // Has reports whether f holds any of the given fields.

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"maps"
+	"runtime/debug"
 	"time"
 
 	"go.uber.org/zap"
@@ -47,6 +48,9 @@ func (in *instance) reload() {
 		}
 	}
 	in.loaded.Store(next)
+	if next.strategy != old.strategy {
+		debug.FreeOSMemory() // parsing is the daemon's peak, and an idle one collects nothing for two minutes
+	}
 	if isNew {
 		nudge(in.relabel)
 	}

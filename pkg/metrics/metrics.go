@@ -110,7 +110,7 @@ func (m *Metrics) scrape(w http.ResponseWriter) {
 func (m *Metrics) collect() (report.Status, map[string]rule, error) {
 	m.scraping.Lock()
 	defer m.scraping.Unlock()
-	status, err := m.status(report.Query{})
+	status, err := m.status(report.Query{StatsOnly: !m.perContainer})
 	if err != nil {
 		return status, nil, err
 	}

@@ -28,6 +28,14 @@ func (c *container) originalCPU() specs.LinuxCPU {
 	return specs.LinuxCPU{Quota: new(c.Original.Quota), Period: new(uint64(c.Original.Period))}
 }
 
+// baseUnder returns the container's base quota under a decision.
+func (c *container) baseUnder(d strategy.Decision) cgroup.Bandwidth {
+	if d.CPU.Quota == nil {
+		return c.Original.Bandwidth
+	}
+	return cgroup.Bandwidth{Quota: *d.CPU.Quota, Period: int64(*d.CPU.Period)}
+}
+
 // aim works out what the pod's cgroup and its containers' should hold. It looks
 // at originals and settings only, never at what was written before.
 func (n *Node) aim(p *pod) {
@@ -69,13 +77,8 @@ func (n *Node) aimContainer(c *container) {
 		Exclusive: c.Placement.Exclusive, KubeletPinned: c.kubeletPinned(),
 	})
 	c.notes = slices.Concat(c.settings.Notes, c.decision.Notes, c.placed)
-	if cpu := c.decision.CPU; cpu.Quota != nil {
-		c.static.Bandwidth = cgroup.Bandwidth{Quota: min(*cpu.Quota, cgroup.MaxQuota), Period: int64(*cpu.Period)}
-		if c.static.Same(c.Original.Bandwidth) {
-			c.static.Bandwidth = c.Original.Bandwidth
-		} else {
-			c.sets |= cgroup.Quota
-		}
+	if base := c.baseUnder(c.decision); !base.Same(c.Original.Bandwidth) {
+		c.static.Bandwidth, c.sets = base, cgroup.Quota
 	}
 	if burst := c.decision.CPU.Burst; burst != nil {
 		c.static.Burst, c.sets = int64(*burst), c.sets|cgroup.Burst
@@ -86,7 +89,7 @@ func (n *Node) aimContainer(c *container) {
 	if e := c.decision.Elastic; e != nil {
 		c.sets |= cgroup.Quota
 		if n.imagined || !n.closed && (c.Bank == nil || !c.Bank.AtBase()) {
-			c.want.Quota = min(e.Ceiling, cgroup.MaxQuota)
+			c.want.Quota = e.Ceiling
 		}
 	}
 	if !n.closed {

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/cputune/cputune/pkg/batch"
 	"github.com/cputune/cputune/pkg/cgroup"
 	"github.com/cputune/cputune/pkg/cpuset"
@@ -24,7 +22,6 @@ const causeSuppress cause = "suppress"
 type batchState struct {
 	enforced, observed batchLoop
 	due                time.Time
-	pods               cgroup.Path // the cgroup of all pods
 }
 
 type batchLoop struct {
@@ -136,10 +133,7 @@ func (n *Node) batchWork(policy *strategy.Policy, settingsOf func(*container) *s
 // limitMillis is the most that the container's own quota lets it use, or 0.
 func (n *Node) limitMillis(c *container, settings *strategy.Settings) int64 {
 	d := settings.Decide(strategy.Facts{Original: c.originalCPU(), NodeCPUs: n.machine.Topology.Online.Size()})
-	limit := c.Original.Bandwidth
-	if d.CPU.Quota != nil {
-		limit = cgroup.Bandwidth{Quota: *d.CPU.Quota, Period: int64(*d.CPU.Period)}
-	}
+	limit := c.baseUnder(d)
 	if d.Elastic != nil {
 		limit.Quota = d.Elastic.Ceiling
 	}
@@ -201,8 +195,8 @@ func (n *Node) sampleBatch(now time.Time) bool {
 		return false
 	}
 	s := batch.Sample{Time: time.Now(), Node: uint64(usage.Microseconds())}
-	if b.pods != "" {
-		usage, _ := n.Cgroups.Usage(b.pods)
+	if n.podsCgroup != "" {
+		usage, _ := n.Cgroups.Usage(n.podsCgroup)
 		s.Pods = uint64(usage.Microseconds())
 	}
 	if !b.enforced.Idle(s) || !b.observed.Idle(s) {
@@ -222,56 +216,8 @@ func (n *Node) batchCounters() map[string]uint64 {
 		if usage, err := n.Cgroups.Usage(c.Cgroup); err == nil {
 			counters[c.ID] = uint64(usage.Microseconds())
 		}
-		if c.pod.own {
-			b.pods = c.pod.Cgroup.Top()
-		}
 	}
 	return counters
-}
-
-// relieve acts on a window of starvation, or only tells whom it would evict.
-// The API server is asked without the lock.
-func (n *Node) relieve(l *batchLoop, evict bool) {
-	starved := l.Starvation()
-	if starved == nil {
-		l.wouldEvict = nil
-	}
-	if starved == nil || starved == l.handled || l.cancel != nil || !n.connected {
-		return
-	}
-	var api batch.API
-	if n.Kube != nil {
-		api = n.Kube
-	}
-	act := starved.Plan
-	if evict {
-		act = starved.Evict
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-	l.handled, l.cancel = starved, cancel
-	go func() {
-		defer cancel()
-		pods, err := act(ctx, api)
-		if err != nil {
-			n.Log.Warn("a starved batch pod is passed over", zap.Error(err))
-		}
-		var names []string
-		for _, p := range pods {
-			names = append(names, p.String())
-		}
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		switch l.cancel = nil; {
-		case evict && len(pods) > 0:
-			l.Evicted(time.Now(), pods)
-			n.counters.Evictions += uint64(len(pods))
-			n.Log.Info("evicted", zap.Strings("pods", names), zap.Stringer("why", starved))
-		case l.Starvation() != nil && !slices.Equal(names, l.wouldEvict):
-			l.wouldEvict = names
-			n.Log.Info("would evict", zap.Strings("pods", names), zap.Stringer("why", starved),
-				zap.Bool("observe", l == &n.batch.observed), zap.Bool("credentials", api != nil))
-		}
-	}()
 }
 
 func (n *Node) batchReport() *report.Batch {

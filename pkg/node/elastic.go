@@ -28,10 +28,7 @@ func (c *container) wantedTerms() elastic.Terms {
 	if e == nil {
 		return elastic.Terms{}
 	}
-	base := c.Original.Bandwidth
-	if cpu := c.decision.CPU; cpu.Quota != nil {
-		base = cgroup.Bandwidth{Quota: *cpu.Quota, Period: int64(*cpu.Period)}
-	}
+	base := c.baseUnder(c.decision)
 	return elastic.Terms{
 		Base: base.CPUs(), Ceiling: cgroup.Bandwidth{Quota: e.Ceiling, Period: base.Period}.CPUs(),
 		Credit: max(e.Credit, 0), StartupCredit: e.StartupCredit, Unlimited: e.Credit == strategy.UnlimitedCredit,

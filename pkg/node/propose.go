@@ -87,7 +87,7 @@ func Preview(s *strategy.Strategy, machine *topology.Topology, sandboxes []*api.
 	status := shadow.summary()
 	for key, p := range n.pods {
 		n.aim(p)
-		out := n.describe(p, false)
+		out := n.describe(p, report.Query{})
 		shadow.propose(&out, key)
 		status.Pods = append(status.Pods, out)
 	}

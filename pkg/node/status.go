@@ -22,7 +22,7 @@ func (n *Node) Status(q report.Query, proposal *strategy.Strategy) report.Status
 	var shadow *Node
 	n.locked(func() {
 		s = n.summary()
-		if policy := proposed(cmp.Or(proposal, n.strategy), proposal != nil); policy != nil && !q.Brief {
+		if policy := proposed(cmp.Or(proposal, n.strategy), proposal != nil); policy != nil && !q.Brief && !q.StatsOnly {
 			shadow = n.shadow(policy)
 		}
 	})
@@ -36,11 +36,11 @@ func (n *Node) Status(q report.Query, proposal *strategy.Strategy) report.Status
 		if q.Pod != "" && (p.Namespace != q.Namespace || p.Name != q.Pod) || !p.some((*container).live) {
 			return
 		}
-		if !p.Owned.Has(cgroup.Quota) && !p.sets.Has(cgroup.Quota) {
+		if !q.StatsOnly && !p.Owned.Has(cgroup.Quota) && !p.sets.Has(cgroup.Quota) {
 			n.observe(p) // nothing else looks at a pod that is not managed
 			p.want.Bandwidth = p.Original
 		}
-		out := n.describe(p, q.Pod != "")
+		out := n.describe(p, q)
 		if shadow != nil {
 			shadow.propose(&out, p.Key)
 		}
@@ -85,12 +85,13 @@ func valuesOf(v cgroup.Values) report.Values {
 	return report.Values{Quota: v.Quota, Period: v.Period, Burst: v.Burst, CPUs: v.CPUs, Mems: v.Mems}
 }
 
-func (n *Node) describe(p *pod, detail bool) report.Pod {
+func (n *Node) describe(p *pod, q report.Query) report.Pod {
+	detail := q.Pod != ""
 	out := report.Pod{Namespace: p.Namespace, Name: p.Name, UID: p.UID, Level: report.Level{
 		Original: valuesOf(cgroup.Values{Bandwidth: p.Original}), Wanted: valuesOf(p.want), Notes: p.allNotes(),
 	}}
 	if p.own {
-		n.measure(&out.Level, []cgroup.Path{p.Cgroup}, cgroup.Quota|cgroup.Burst)
+		n.measure(&out.Level, []cgroup.Path{p.Cgroup}, cgroup.Quota|cgroup.Burst, q)
 	}
 	if detail {
 		out.Changes = slices.Clone(p.changes)
@@ -102,7 +103,7 @@ func (n *Node) describe(p *pod, detail bool) report.Pod {
 			Level: report.Level{Original: valuesOf(c.Original.Values), Wanted: valuesOf(c.want), Notes: c.allNotes()},
 		}
 		if c.State == record.Running && n.Cgroups != nil {
-			n.measure(&row.Level, n.levelsOf(c), cgroup.Quota|cgroup.Burst|cgroup.CPUs|c.Owned)
+			n.measure(&row.Level, n.levelsOf(c), cgroup.Quota|cgroup.Burst|cgroup.CPUs|c.Owned, q)
 		}
 		row.Elastic = c.describeElastic(row.Stat)
 		if detail && row.Exclusive {
@@ -114,9 +115,12 @@ func (n *Node) describe(p *pod, detail bool) report.Pod {
 }
 
 // measure adds what the kernel holds. Of crun's two levels, either may throttle.
-func (n *Node) measure(out *report.Level, levels []cgroup.Path, fields cgroup.Fields) {
+func (n *Node) measure(out *report.Level, levels []cgroup.Path, fields cgroup.Fields, q report.Query) {
 	if n.Cgroups == nil {
 		return
+	}
+	if q.StatsOnly {
+		fields = 0
 	}
 	out.Cgroup = string(levels[0])
 	if v, _ := n.Cgroups.Read(levels[len(levels)-1], fields); v.Valid() {

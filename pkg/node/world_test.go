@@ -195,7 +195,7 @@ func (c *fakeContainer) request() *api.LinuxResources {
 }
 
 func (w *world) api(c *fakeContainer) *api.Container {
-	fields := cgroup.AllFields
+	fields := cgroup.Quota | cgroup.Burst | cgroup.CPUs | cgroup.Mems
 	if c.spec.Burst == 0 {
 		fields &^= cgroup.Burst
 	}

@@ -27,7 +27,7 @@ func sample() *Pod {
 		Original: quota(50000), Held: quota(300000), Owned: cgroup.Quota | cgroup.Burst,
 		Containers: []*Container{{
 			ID: "abc", Name: "app", Sandbox: "def", Cgroup: "/kubepods/pod1/abc", State: Running,
-			Original: original, AtCreation: applied, Seen: applied, Sent: applied, Held: quota(300000), Owned: cgroup.AllFields,
+			Original: original, AtCreation: applied, Seen: applied, Sent: applied, Held: quota(300000), Owned: cgroup.Quota | cgroup.Burst | cgroup.CPUs | cgroup.Mems,
 			Placement: placement.Assignment{CPUs: cpuset.Of(2, 3), Mems: cpuset.Of(0), Exclusive: true, Within: "l3"},
 			Bank: &elastic.Bank{Last: elastic.Reading{At: at, Usage: time.Minute}, Level: -time.Second,
 				Startup: time.Second, StartupEnds: at.Add(time.Minute), Empty: true, Withheld: true},

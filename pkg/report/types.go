@@ -21,6 +21,8 @@ type Query struct {
 	NodeLabels string `json:"nodeLabels,omitempty"`
 	// Brief leaves out the pods, and reads no cgroup.
 	Brief bool `json:"brief,omitempty"`
+	// StatsOnly leaves out the Kernel and Proposed values, which are most of the cost.
+	StatsOnly bool `json:"statsOnly,omitempty"`
 }
 
 // Status is a node at one moment.

@@ -3,7 +3,6 @@ package strategy
 import (
 	"cmp"
 	"fmt"
-	"math/bits"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,49 +10,35 @@ import (
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/cputune/cputune/pkg/cgroup"
 	"github.com/cputune/cputune/pkg/strategy/syntax"
 )
 
-// The kernel's bounds, in µs (tg_set_cfs_bandwidth in kernel/sched/core.c).
-const (
-	minQuota      = 1000
-	maxQuota      = 1<<44 - 1 // of quota and burst together
-	minPeriod     = 1000
-	maxPeriod     = 1_000_000
-	defaultPeriod = 100_000
+// noQuota is above every quota, so that min picks the tighter of two.
+const noQuota = cgroup.MaxQuota + 1
 
-	// noQuota is above every quota, so that min picks the tighter of two.
-	noQuota = maxQuota + 1
-)
+// scale returns quota × by / over, rounded down. No quota stays none.
+func scale(quota, by, over int64) int64 { return scaleRounding(quota, by, over, false) }
 
-// scale returns quota × by / over, rounded down and at most maxQuota. No quota stays none.
-func scale(quota, by, over int64) int64 { return scaleRounding(quota, by, over, 0) }
+func scaleUp(quota, by, over int64) int64 { return scaleRounding(quota, by, over, true) }
 
-func scaleUp(quota, by, over int64) int64 { return scaleRounding(quota, by, over, over-1) }
-
-func scaleRounding(quota, by, over, add int64) int64 {
+func scaleRounding(quota, by, over int64, up bool) int64 {
 	if quota == noQuota {
 		return noQuota
 	}
-	high, low := bits.Mul64(uint64(quota), uint64(by))
-	low, carry := bits.Add64(low, uint64(add), 0)
-	if high += carry; high >= uint64(over) {
-		return maxQuota
-	}
-	scaled, _ := bits.Div64(high, low, uint64(over))
-	return int64(min(scaled, maxQuota))
+	return cgroup.Scale(quota, by, over, up)
 }
 
 func share(quota int64, p syntax.Percent) int64 { return scale(quota, int64(p), int64(syntax.Whole)) }
 
 // bandwidth returns the quota and period that a spec asks for.
 func bandwidth(cpu specs.LinuxCPU) (quota, period int64) {
-	quota, period = noQuota, defaultPeriod
+	quota, period = noQuota, cgroup.DefaultPeriod
 	if cpu.Quota != nil && *cpu.Quota > 0 {
-		quota = min(*cpu.Quota, maxQuota)
+		quota = min(*cpu.Quota, cgroup.MaxQuota)
 	}
 	if cpu.Period != nil && *cpu.Period > 0 {
-		period = int64(min(max(*cpu.Period, minPeriod), maxPeriod))
+		period = int64(min(max(*cpu.Period, cgroup.MinPeriod), cgroup.MaxPeriod))
 	}
 	return quota, period
 }
@@ -89,7 +74,7 @@ func (s Settings) Decide(f Facts) Decision {
 	}
 	if base == noQuota {
 		if lifted {
-			d.CPU.Quota, d.CPU.Period = new(int64(-1)), new(uint64(originalPeriod))
+			d.CPU.Quota, d.CPU.Period = new(int64(cgroup.Unlimited)), new(uint64(originalPeriod))
 		}
 		if s.elastic != nil {
 			d.note(FieldElastic, "no_limit", "the container has no quota to stretch")
@@ -99,9 +84,9 @@ func (s Settings) Decide(f Facts) Decision {
 
 	period := cmp.Or(time.Duration(s.period).Microseconds(), originalPeriod)
 	base, bound = scale(base, period, originalPeriod), scale(bound, period, originalPeriod)
-	if base < minQuota {
+	if base < cgroup.MinQuota {
 		d.note(FieldQuota, "quota_floor", "a quota of %dµs is raised to the kernel's minimum of 1ms", base)
-		base = minQuota
+		base = cgroup.MinQuota
 	}
 	if base != original || period != originalPeriod {
 		d.CPU.Quota, d.CPU.Period = new(base), new(uint64(period))
@@ -186,9 +171,9 @@ func (s *Settings) decideBurst(d *Decision, f Facts, base int64) {
 		}
 		return
 	}
-	most := min(base, maxQuota-base)
-	if d.Elastic != nil {
-		most = min(most, maxQuota-d.Elastic.Ceiling)
+	most := base
+	if base == cgroup.MaxQuota {
+		most = 0 // it may stand for a larger original, which leaves no room
 	}
 	if burst > most {
 		d.note(FieldBurst, "burst_clamped", "a burst of %dµs is clamped to %dµs, since the kernel refuses more than the quota; for more, use elastic", burst, most)

@@ -56,7 +56,7 @@ func (d dice) annotations() map[string]string {
 }
 
 func (d dice) facts() Facts {
-	f := limited(pick(d, -1, 0, 1000, 1000+d.Int64N(1e6), 1000+d.Int64N(1e6), maxQuota-d.Int64N(1e13), math.MaxInt64))
+	f := limited(pick(d, -1, 0, 1000, 1000+d.Int64N(1e6), 1000+d.Int64N(1e6), 1<<44-1-d.Int64N(1e13), math.MaxInt64))
 	f.Original.Period = new(pick[uint64](d, 100000, 100000, 1000, 1e6))
 	f.NodeCPUs, f.Exclusive, f.KubeletPinned = 1+d.IntN(512), d.IntN(8) == 0, d.IntN(8) == 0
 	return f
@@ -135,7 +135,7 @@ func TestAnnotationsStayWithinTheBound(t *testing.T) {
 		byRule, _ := inForce(plain, f)
 		got, period := inForce(asked, f)
 		original, _ := inForce(Decision{}, f)
-		if most := max(byRule, original*float64(percent)/100, minQuota/float64(period)); got > most*(1+1e-9) {
+		if most := max(byRule, original*float64(percent)/100, 1000/float64(period)); got > most*(1+1e-9) {
 			t.Fatalf("%v got %v CPUs, above %v, from\n%s", c.Annotations, got, most, text)
 		}
 		if math.IsInf(got, 1) && !math.IsInf(byRule, 1) {
