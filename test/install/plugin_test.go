@@ -157,7 +157,7 @@ func TestPluginMode(t *testing.T) {
 	m.expectTuning(10_000)
 
 	t.Log("the runtime drops a worker that hangs")
-	m.Must(syscall.Kill(worker, syscall.SIGSTOP))
+	m.Freeze(worker)
 	missed := m.RunPod(node.Limited(500))
 	m.pair(worker)
 	missed.App().Expect(50_000, 10_000)

@@ -229,7 +229,7 @@ func (s *storm) blockLog() {
 
 // stall stops the daemon until pods start without it, which is when the runtime has dropped it.
 func (s *storm) stall() {
-	s.Must(s.Plugin.Signal(syscall.SIGSTOP))
+	s.Freeze(s.Plugin.PID())
 	s.awaitChurn()
 	s.Must(s.Plugin.Signal(syscall.SIGCONT))
 	s.quietly(func() {
@@ -244,7 +244,8 @@ func (s *storm) overflow(touch func(i int) error, lost func()) {
 	s.Must(err)
 	var events int
 	_, err = fmt.Sscan(string(text), &events)
-	s.Must(errors.Join(err, s.Plugin.Signal(syscall.SIGSTOP)))
+	s.Must(err)
+	s.Freeze(s.Plugin.PID())
 	// The kernel merges an event with the one before it, so two files take turns.
 	for i := range events + 1000 {
 		s.Must(touch(i % 2))

@@ -177,7 +177,7 @@ func spawnSecondInstance(n *node.Node) *node.Process {
 func TestPluginThatStallsIsDroppedAndComesBack(t *testing.T) {
 	n := useInProcess(t)
 	n.start("quota: 200%, burst: 100%")
-	n.Must(n.Plugin.Signal(syscall.SIGSTOP))
+	n.Freeze(n.Plugin.PID())
 	p := n.run("late")
 	n.Must(holds(p, 30000, 0))
 	n.Must(n.Plugin.Signal(syscall.SIGCONT))

@@ -74,6 +74,22 @@ func (p *Process) Kill() {
 	}
 }
 
+// Freeze sends SIGSTOP, and waits until every thread has stopped. Until then the process may still answer.
+func (n *Node) Freeze(pid int) {
+	n.t.Helper()
+	n.Must(syscall.Kill(pid, syscall.SIGSTOP))
+	n.Eventually(func() error {
+		threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
+		for _, thread := range threads {
+			status, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%s/status", pid, thread.Name()))
+			if !strings.Contains(string(status), "\nState:\tT") {
+				return errors.Join(fmt.Errorf("thread %s of process %d has not stopped", thread.Name(), pid), err)
+			}
+		}
+		return err
+	})
+}
+
 // await waits until ready succeeds, or the process ends.
 func (p *Process) await(ready func() error) error {
 	var err error
