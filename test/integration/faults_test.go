@@ -130,6 +130,7 @@ func (s *storm) restartRuntime() {
 			s.RuntimeProcess().Kill()
 		}
 		s.reload()
+		s.WaitDisconnected()
 		s.StartRuntime()
 	})
 	s.WaitConnected()
@@ -231,11 +232,16 @@ func (s *storm) blockLog() {
 func (s *storm) stall() {
 	s.Freeze(s.Plugin.PID())
 	s.awaitChurn()
+	losses := func() int { return strings.Count(s.PluginLog(), "lost the runtime") }
+	before := losses()
 	s.Must(s.Plugin.Signal(syscall.SIGCONT))
-	s.quietly(func() {
-		s.expectWanted()
-		s.WaitConnected()
+	s.Eventually(func() error {
+		if losses() == before {
+			return errors.New("the plugin has not noticed that it was dropped")
+		}
+		return nil
 	})
+	s.WaitConnected()
 }
 
 // overflow fills the stopped daemon's inotify queue, so that it gets no event for what lost does.

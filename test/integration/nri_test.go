@@ -180,9 +180,17 @@ func TestPluginThatStallsIsDroppedAndComesBack(t *testing.T) {
 	n.Freeze(n.Plugin.PID())
 	p := n.run("late")
 	n.Must(holds(p, 30000, 0))
+	syncs := len(n.runtime.Syncs())
 	n.Must(n.Plugin.Signal(syscall.SIGCONT))
-	n.Eventually(func() error { return holds(p, 60000, 60000) })
+	// Until it has dialled again, the plugin may take the old connection for a live one.
+	n.Eventually(func() error {
+		if len(n.runtime.Syncs()) == syncs {
+			return errors.New("the plugin has not synchronized again")
+		}
+		return nil
+	})
 	n.WaitConnected()
+	n.Must(holds(p, 60000, 60000))
 	n.Must(holds(n.run("next"), 60000, 60000))
 }
 
@@ -219,12 +227,7 @@ func TestReconnectsToANewSocketWithBackoff(t *testing.T) {
 	n := useInProcess(t)
 	n.start("quota: 200%, burst: 100%")
 	n.runtime.Hangup()
-	n.Eventually(func() error {
-		if n.Brief().Connected {
-			return errors.New("the plugin says that it is connected")
-		}
-		return nil
-	})
+	n.WaitDisconnected()
 
 	// A runtime that is starting up hangs up on everyone. Load can only make the attempts fewer.
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: n.runtime.Socket})

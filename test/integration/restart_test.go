@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"errors"
 	"testing"
 
 	"github.com/cputune/cputune/test/node"
@@ -18,14 +17,7 @@ func TestRestartsCauseNoWrites(t *testing.T) {
 	n.KillPlugin()
 	n.ResumePlugin()
 
-	n.StopRuntime()
-	n.Eventually(func() error {
-		if n.Brief().Connected {
-			return errors.New("the plugin says that it is connected to a stopped runtime")
-		}
-		return nil
-	})
-	n.StartRuntime()
+	n.RestartRuntime()
 	n.WaitConnected()
 
 	expectFirst(t, n.RunPod(node.Limited(300)).App(), us(60000, 60000), us(60000, 60000))

@@ -139,10 +139,13 @@ func (n *Node) StartRuntime() {
 	n.Must(n.startRuntime())
 }
 
-// RestartRuntime does both. It does not wait for the plugin: see WaitConnected.
+// RestartRuntime does both. A WaitConnected after it waits for n.Plugin's next connection.
 func (n *Node) RestartRuntime() {
 	n.t.Helper()
 	n.StopRuntime()
+	if n.Plugin != nil {
+		n.WaitDisconnected()
+	}
 	n.StartRuntime()
 }
 

@@ -58,7 +58,19 @@ func (n *Node) ResumePlugin() {
 	n.Must(n.Plugin.await(n.connected))
 }
 
-// WaitConnected waits until the daemon has synchronized with the runtime.
+// WaitDisconnected waits until the daemon has noticed that the runtime is gone.
+func (n *Node) WaitDisconnected() {
+	n.t.Helper()
+	n.Eventually(func() error {
+		if n.Brief().Connected {
+			return errors.New("the plugin says that it is connected to a runtime that is gone")
+		}
+		return nil
+	})
+}
+
+// WaitConnected waits until the daemon has synchronized with the runtime. A lost
+// connection passes too until the daemon notices: see WaitDisconnected.
 func (n *Node) WaitConnected() {
 	n.t.Helper()
 	n.Eventually(n.connected)
