@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cputune/cputune/pkg/report"
 	"github.com/cputune/cputune/test/kernel"
 )
 
@@ -36,6 +37,8 @@ type Watch struct {
 // Watch records writes to these cgroups from now on.
 func (n *Node) Watch(cgroups ...Cgroup) *Watch {
 	n.t.Helper()
+	// A write can be read back before inotify hears of it. The answer waits for the plugin to finish.
+	_, _ = n.Query(report.Query{Brief: true}) // there may be no plugin
 	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
 	n.Must(err)
 	w := &Watch{node: n, inotify: os.NewFile(uintptr(fd), "inotify"), files: map[uint32]Write{}, caught: make(chan struct{})}
