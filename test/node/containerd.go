@@ -2,6 +2,7 @@ package node
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"strings"
 )
@@ -25,6 +26,11 @@ func (c containerd) configure() (string, error) {
 		version, table = 2, `plugins."io.containerd.grpc.v1.cri"`
 		pause = fmt.Sprintf("  sandbox_image = %q", Image)
 	}
+	// An emulated CPU can miss NRI's default of 2 s, and the container would start without the plugin.
+	var timeouts string
+	if os.Getenv(EmulatedEnv) != "" {
+		timeouts = fmt.Sprintf("  plugin_registration_timeout = %[1]q\n  plugin_request_timeout = %[1]q\n", Patience/3)
+	}
 	var config strings.Builder
 	// restrict_oom_score_adj lets it run without CAP_SYS_RESOURCE.
 	fmt.Fprintf(&config, `version = %[1]d
@@ -36,6 +42,7 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]
   disable = false
   plugin_path = %[3]q
   plugin_config_path = "%[2]s/nri/conf.d"
+%[7]s
 
 [%[4]s]
   restrict_oom_score_adj = true
@@ -48,7 +55,7 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]
 
 [%[4]s.containerd]
   default_runtime_name = %[6]q
-`, version, WorkDir, NRIPluginDir, table, pause, c.OCI)
+`, version, WorkDir, NRIPluginDir, table, pause, c.OCI, timeouts)
 	for _, handler := range []string{c.OCI, "kata", "runsc"} {
 		fmt.Fprintf(&config, `
 [%s.containerd.runtimes.%s]

@@ -30,6 +30,9 @@ const (
 // Patience bounds every wait. It allows for an emulated, busy machine.
 const Patience = 60 * time.Second
 
+// EmulatedEnv is set on a machine whose CPU is emulated.
+const EmulatedEnv = "CPUTUNE_EMULATED"
+
 // ErrNotRoot is why a node cannot start for an ordinary user.
 var ErrNotRoot = errors.New("a real node needs root")
 

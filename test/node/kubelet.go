@@ -158,8 +158,9 @@ func (c *cluster) run(p *Pod) error {
 	}
 	var pod apiPod
 	manifest := object{"metadata": object{"name": p.Name, "labels": p.Labels, "annotations": p.Annotations}, "spec": spec}
-	// Admission hears of a new class a moment after it is stored.
-	if err := retry(Patience/10, func() error { return c.call(http.MethodPost, podsPath(p), manifest, &pod) }); err != nil {
+	// Admission hears of a new class a moment after it is stored, and may need a service account from a controller that
+	// is still starting.
+	if err := retry(Patience, func() error { return c.call(http.MethodPost, podsPath(p), manifest, &pod) }); err != nil {
 		return err
 	}
 	p.UID = pod.Metadata.UID

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -115,7 +114,7 @@ func (t *cgroupTree) remove() error {
 	var err error
 	for _, root := range t.roots {
 		// A cgroup stays busy for a moment after its last process has gone.
-		err = errors.Join(err, retry(10*time.Second, func() error { return removeCgroup(root.Name()) }), root.Close())
+		err = errors.Join(err, retry(Patience, func() error { return removeCgroup(root.Name()) }), root.Close())
 	}
 	for _, controller := range t.enabled {
 		// The kernel refuses while another node uses it.

@@ -146,7 +146,8 @@ done
 exec %s -test.v -test.timeout=%s -test.run=%s`, node.WorkDir, guest.Quote(tests), rowTimeout, guest.Quote(r.pattern))
 	return fmt.Sprintf(`trap 'systemctl stop kubepods.slice 2>/dev/null || true' EXIT
 cd %s/test/integration
-export CPUTUNE_NODE=%s CPUTUNE_TOOLS=%s CI=%s
+export CPUTUNE_NODE=%s CPUTUNE_TOOLS=%s CI=%s %s=true
 unshare --mount --net sh -ec %s`,
-		guest.Quote(top), guest.Quote(r.kind), guest.Quote(strings.Join(r.tools, ":")), guest.Quote(os.Getenv("CI")), guest.Quote(inner))
+		guest.Quote(top), guest.Quote(r.kind), guest.Quote(strings.Join(r.tools, ":")), guest.Quote(os.Getenv("CI")),
+		node.EmulatedEnv, guest.Quote(inner))
 }
