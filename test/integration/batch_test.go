@@ -183,11 +183,13 @@ func TestEvictionUnderTheStaticPolicy(t *testing.T) {
 		}
 		return nil
 	})
-	events := n.Kubectl("", "get", "events", "--field-selector=reason=BatchStarved", "--output=jsonpath={.items[*].involvedObject.uid}")
-	if strings.TrimSpace(events) != pods[1].UID || n.Brief().Counters.Evictions != 1 {
-		t.Errorf("%d evictions with events on %q, want one on %s", n.Brief().Counters.Evictions, events, pods[1].UID)
-	}
-	if !strings.Contains(n.PluginLog(), "disruption budget") {
-		t.Error("the log does not tell of the refusal")
-	}
+	// The event and the count follow the eviction.
+	n.Eventually(func() error {
+		events := n.Kubectl("", "get", "events", "--field-selector=reason=BatchStarved", "--output=jsonpath={.items[*].involvedObject.uid}")
+		if evictions := n.Brief().Counters.Evictions; strings.TrimSpace(events) != pods[1].UID || evictions != 1 {
+			return fmt.Errorf("%d evictions with events on %q, want one on %s", evictions, events, pods[1].UID)
+		}
+		return nil
+	})
+	expectLogged(n, "disruption budget")
 }

@@ -52,6 +52,16 @@ func expectExplained(t *testing.T, n *node.Node, p *node.Pod, reason string) {
 	}
 }
 
+// expectLogged waits for a text in the plugin's log, which is written behind a queue.
+func expectLogged(n *node.Node, text string) {
+	n.Eventually(func() error {
+		if !strings.Contains(n.PluginLog(), text) {
+			return fmt.Errorf("the plugin's log lacks %s", text)
+		}
+		return nil
+	})
+}
+
 func allNotes(p report.Pod) []strategy.Note {
 	notes := p.Notes
 	for _, c := range p.Containers {
@@ -60,7 +70,7 @@ func allNotes(p report.Pod) []strategy.Note {
 	return notes
 }
 
-// useUndisturbed is use for a test that counts cgroup writes.
+// useUndisturbed is use for a test that counts cgroup writes, or expects them at once.
 func useUndisturbed(t *testing.T) *node.Node {
 	t.Helper()
 	n := use(t)

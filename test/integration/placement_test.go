@@ -242,7 +242,5 @@ func TestRebalanceMovesOnce(t *testing.T) {
 		return nil
 	})
 	expectNoWrites(t, watch)
-	if !strings.Contains(n.PluginLog(), `"configuredLow":20,"configuredHigh":60,"deviation":false,"average":`) {
-		t.Error("the log lacks the assessment")
-	}
+	expectLogged(n, `"configuredLow":20,"configuredHigh":60,"deviation":false,"average":`)
 }

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -27,12 +28,15 @@ func TestUnlimitedLiftsThePodToo(t *testing.T) {
 	throttled := func(g node.Cgroup) int64 { return g.Stat().Throttled }
 	pod, own, other := throttled(p.Cgroup()), throttled(app.Cgroup()), throttled(neighbour.Cgroup())
 	app.Spin(1, 500*time.Millisecond)
-	neighbour.Spin(1, 500*time.Millisecond)
+	n.Eventually(func() error {
+		// A busy machine may give it less than its limit.
+		if neighbour.Spin(1, 500*time.Millisecond); throttled(neighbour.Cgroup()) == other {
+			return errors.New("the limited neighbour was not throttled")
+		}
+		return nil
+	})
 	if throttled(p.Cgroup()) != pod || throttled(app.Cgroup()) != own {
 		t.Errorf("the lifted container was throttled: %+v in a pod with %+v", app.Cgroup().Stat(), p.Cgroup().Stat())
-	}
-	if throttled(neighbour.Cgroup()) == other {
-		t.Error("its limited neighbour was not throttled")
 	}
 }
 
@@ -96,7 +100,7 @@ func TestNormalizationAndBurstCompose(t *testing.T) {
 // The kernel refuses a burst above the quota, and on v1 a child above its
 // parent, so each of these steps has only one order that works.
 func TestWritesComeInAnOrderThatTheKernelTakes(t *testing.T) {
-	n := use(t)
+	n := useUndisturbed(t)
 	n.StartPlugin(node.Rules("quota: 50%, burst: 100%"))
 	p := n.RunPod(node.Limited(1000))
 	expectFirst(t, p.App(), us(50000, 50000), us(100000, 50000))

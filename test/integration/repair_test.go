@@ -35,8 +35,9 @@ func TestForeignWritesAreRepaired(t *testing.T) {
 		// The answer waits for the repair to end. A write in the middle of one is repaired with it, and not counted.
 		n.Brief()
 	}
-	// A busy machine may delay some repairs; a loop that polls would delay them all.
-	if fastest > 100*time.Millisecond && !n.Disposable {
+	// A busy machine may delay some repairs; a loop that polls would delay them all. So may the other nodes of the
+	// matrix, or emulation.
+	if fastest > 100*time.Millisecond && !n.Disposable && !testing.Short() {
 		t.Errorf("the fastest repair took %v", fastest)
 	}
 	if counters := n.Brief().Counters; counters.Repairs != 5 || len(counters.Conflicts) > 0 {

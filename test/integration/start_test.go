@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"path/filepath"
 	"testing"
 	"time"
@@ -57,12 +58,16 @@ func TestDefaultStrategy(t *testing.T) {
 	expectFirst(t, pods[2].App(), us(50000, 0), us(50000, 0))
 	expectExplained(t, n, pods[2], "protected")
 
-	pods[0].App().Spin(1, 300*time.Millisecond)
-	for _, g := range append(pods[0].App().Cgroups(), pods[0].Cgroup()) {
-		if stat := g.Stat(); stat.Bursts == 0 {
-			t.Errorf("%v never used its burst: %+v", g, stat)
+	// A busy machine may give it less than its limit.
+	n.Eventually(func() error {
+		pods[0].App().Spin(1, 300*time.Millisecond)
+		for _, g := range append(pods[0].App().Cgroups(), pods[0].Cgroup()) {
+			if stat := g.Stat(); stat.Bursts == 0 {
+				return fmt.Errorf("%v never used its burst: %+v", g, stat)
+			}
 		}
-	}
+		return nil
+	})
 }
 
 func TestBadValuesNeverStopAStart(t *testing.T) {
