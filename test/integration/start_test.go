@@ -39,7 +39,7 @@ func TestEveryStartIsPinned(t *testing.T) {
 	_, cpu := nodeCPUs(t, n)
 	n.StartPlugin(node.Rules(`burst: 100%, cpuset: "` + cpu + `"`))
 	c := n.RunPod(node.Limited(1000)).App()
-	for start := range 30 {
+	for start := range 100 {
 		if first := c.First(); first.CPUs != cpu || first.Burst != 100000 || first.Pod.Burst != 100000 {
 			t.Fatalf("start %d saw %+v", start, first)
 		}
