@@ -17,7 +17,8 @@ CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/cputune
 test: test-unit test-node
 
 test-unit:
-	go test ./...
+	go test ./... | $(RESULTS)
+	cd test && go test ./results
 
 .PHONY: schema test-schema
 test: test-schema
@@ -30,8 +31,8 @@ schema:
 
 # Results depend on the kernel and on programs built elsewhere, so none is cached.
 NODE_TEST := go test -count=1 -timeout=15m -v
-# Shows a package's results as they come, with the reason for each failure or skip.
-RESULTS := grep --line-buffered -v '^=== '
+# Shows results as they come, and ends with the messages of the tests that failed.
+RESULTS := go -C '$(CURDIR)/test' run ./results
 SHELL := bash
 .SHELLFLAGS := -o pipefail -c
 
@@ -45,12 +46,12 @@ e2e: test-node e2e-native
 
 # Each node has its own namespaces, and one with a kubelet mostly waits.
 e2e-native:
-	$(MAKE) --no-print-directory --jobs=4 --keep-going --output-sync=target $(addprefix node/,$(NODES))
+	$(MAKE) --no-print-directory --jobs=4 --keep-going --output-sync=target $(addprefix node/,$(NODES)) 2>&1 | $(RESULTS)
 
 node/%:
 	@echo '=== node $*'
 	@if [[ $* = crio* ]] && ! command -v crio >/dev/null; then echo 'NOT RUN: there is no crio on PATH'; else \
-		cd test && CPUTUNE_NODE=$* $(NODE_TEST) -short $(if $(findstring no-cfs-quota,$*),-run=WithoutCFSQuota) ./integration$(if $(filter kubelet,$*),/...) | $(RESULTS); fi
+		cd test && CPUTUNE_NODE=$* $(NODE_TEST) -short $(if $(findstring no-cfs-quota,$*),-run=WithoutCFSQuota) ./integration$(if $(filter kubelet,$*),/...) | $(RESULTS) '$*'; fi
 
 # The guest's CPU is emulated, so each kind of node there runs the tests that it could fail differently.
 GUEST_CORE := FirstInstruction|UnlimitedLifts|Resize$$|Disable$$|SystemdReload
@@ -64,7 +65,7 @@ GUEST_ROWS := \
 .PHONY: e2e-guest
 e2e: e2e-guest
 e2e-guest:
-	cd test && go run ./guest/suite $(GUEST_ROWS) | grep --line-buffered -v '^=== RUN'
+	cd test && go run ./guest/suite $(GUEST_ROWS) | $(RESULTS)
 
 LINT_VERSION := 2.12.2
 GOLANGCI_LINT ?= $(CACHE)/golangci-lint-$(LINT_VERSION)/bin/golangci-lint

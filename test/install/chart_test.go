@@ -54,7 +54,7 @@ func useCluster(t *testing.T) cluster {
 	c.ImportImage(os.Getenv(imageEnv))
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Log(c.kubectl("describe", "pods"), c.kubectl("logs", "-l", "app.kubernetes.io/name=cputune", "--all-containers", "--prefix", "--ignore-errors"))
+			node.ShowLog(c.kubectl("describe", "pods") + c.kubectl("logs", "-l", "app.kubernetes.io/name=cputune", "--all-containers", "--prefix", "--ignore-errors"))
 		}
 	})
 	return c

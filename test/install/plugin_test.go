@@ -30,7 +30,7 @@ func usePlugins(t *testing.T) *machine {
 	m.write(m.RuntimeConfig, strings.NewReplacer(node.NRIPluginDir, filepath.Dir(pluginFile), node.WorkDir+"/nri", "/etc/nri").Replace(original))
 	t.Cleanup(func() {
 		if log, _ := os.ReadFile(pluginLog); t.Failed() {
-			t.Logf("the end of %s:\n%s", pluginLog, log[max(0, len(log)-4000):])
+			node.ShowLog(fmt.Sprintf("--- end of %s\n%s", pluginLog, log[max(0, len(log)-4000):]))
 		}
 		m.run("cputune", "uninstall", "--force")
 		m.write(m.RuntimeConfig, original)

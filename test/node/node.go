@@ -18,7 +18,6 @@ type T interface {
 	Cleanup(func())
 	Failed() bool
 	Fatalf(format string, args ...any)
-	Logf(format string, args ...any)
 }
 
 // Node is one test's use of a Host, with its own plugin, strategy and pods.
@@ -95,7 +94,7 @@ func (h *Host) newNode(t T) *Node {
 
 func (n *Node) cleanUp() {
 	if n.t.Failed() {
-		n.t.Logf("\n%s%s%s", tail(n.pluginLog(), 40), tail(logFile("runtime"), 8), tail(logFile("kubelet"), 8))
+		ShowLog(tail(n.pluginLog(), 40) + tail(logFile("runtime"), 8) + tail(logFile("kubelet"), 8))
 	}
 	n.Plugin.Kill()
 	var err error
@@ -103,6 +102,14 @@ func (n *Node) cleanUp() {
 		err = n.startRuntime()
 	}
 	n.Must(errors.Join(err, n.removePods(), os.RemoveAll(n.Dir)))
+}
+
+// ShowLog prints a log for a test that has failed. It goes past the test's own
+// output, so that `go test` and test/results can end with the failure's message.
+func ShowLog(text string) {
+	for line := range strings.Lines(text) {
+		fmt.Fprintln(os.Stderr, "|", strings.TrimSuffix(line, "\n"))
+	}
 }
 
 // Must fails the test on an error.
@@ -182,8 +189,6 @@ type fatal struct{}
 func (s *script) Helper()          {}
 func (s *script) Cleanup(f func()) { s.cleanups = append(s.cleanups, f) }
 func (s *script) Failed() bool     { return s.err != nil }
-
-func (s *script) Logf(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
 
 func (s *script) Fatalf(format string, args ...any) {
 	s.err = errors.Join(s.err, fmt.Errorf(format, args...))

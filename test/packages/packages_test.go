@@ -58,7 +58,7 @@ func newMachine(t *testing.T, shared string) machine {
 			ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 			defer cancel()
 			log, _ := m.Output(ctx, "systemctl list-jobs; journalctl -n 40 -u cputune; journalctl -n 15 -u containerd; journalctl -n 10 -u kubelet")
-			t.Log(log)
+			node.ShowLog(log)
 		}
 	})
 	setUp := "cp -R " + guest.Quote(must(filepath.Abs("testdata"))(t)) + "/etc /\n"

@@ -143,7 +143,7 @@ func (r row) script(top, tests string) string {
 for dir in %s /run/containerd /run/crio /run/nri /var/lib/kubelet /var/lib/crio /var/log; do
 	mount --mkdir -t tmpfs tmpfs $dir
 done
-exec %s -test.v -test.timeout=%s -test.run=%s`, node.WorkDir, guest.Quote(tests), rowTimeout, guest.Quote(r.pattern))
+exec %s -test.v -test.timeout=%s -test.run=%s 2>&1`, node.WorkDir, guest.Quote(tests), rowTimeout, guest.Quote(r.pattern))
 	return fmt.Sprintf(`trap 'systemctl stop kubepods.slice 2>/dev/null || true' EXIT
 cd %s/test/integration
 export CPUTUNE_NODE=%s CPUTUNE_TOOLS=%s CI=%s %s=true
