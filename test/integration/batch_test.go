@@ -94,6 +94,7 @@ func TestSuppressByQuota(t *testing.T) {
 
 func TestBatchBudgetFollowsTheLoad(t *testing.T) {
 	n := useOnce(t)
+	favourNode(t, n)
 	n.StartPlugin(batchStrategy("suppress: {above: 65%, by: quota}"))
 	job := n.RunPod(hog("job", 0, 1)).App()
 	cpus := float64(runtime.NumCPU())
