@@ -254,14 +254,13 @@ func TestElasticBusyNodeDoesNotOscillate(t *testing.T) {
 		"match: {pods: [starting]}, elastic: {ceiling: 600%, credit: unlimited, startupCredit: 1h}",
 	) + fmt.Sprintf("node: {busyAbove: %d%%}\n", percent))
 
-	const spinFor = "30s" // twice what it takes to be withheld, average out and come back
-	starting := spinningPod(limit, spinFor)
+	starting := spinningPod(limit, "1h")
 	starting.Name = "starting"
 	exempt := n.RunPods(starting, node.Limited(100))
 	exempt[0].App().Expect(600*limit, 0)
 	exempt[1].App().Expect(60000, 0)
 	untouched := n.Watch(exempt[0].App().Cgroup(), exempt[1].App().Cgroup())
-	hogs := n.RunPods(slices.Repeat([]node.PodSpec{spinningPod(limit, spinFor)}, 20)...)
+	hogs := n.RunPods(slices.Repeat([]node.PodSpec{spinningPod(limit, "1h")}, 20)...)
 
 	n.Eventually(func() error {
 		for _, p := range hogs {
@@ -272,8 +271,14 @@ func TestElasticBusyNodeDoesNotOscillate(t *testing.T) {
 		}
 		return errors.New("no hog is at its base")
 	})
+	// Twice what it takes to average out and come back. Polling would add to the load that the plugin judges.
+	time.Sleep(20 * time.Second)
 	for _, p := range hogs {
-		node.Result[kernel.Spin](p.App(), 1)
+		pid, err := firstPID(p.App())
+		n.Must(err)
+		n.Freeze(pid)
+	}
+	for _, p := range hogs {
 		p.App().Expect(600*limit, 0)
 	}
 

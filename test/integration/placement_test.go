@@ -57,14 +57,22 @@ func cpuList(t *testing.T, text string) cpuset.Set {
 	return list
 }
 
+// firstPID is the container's first process.
+func firstPID(c *node.Container) (pid int, err error) {
+	procs, err := os.ReadFile(filepath.Join(filepath.Dir(c.Cgroup().File("cpu.stat")), "cgroup.procs"))
+	if err == nil {
+		_, err = fmt.Sscan(string(procs), &pid)
+	}
+	return pid, err
+}
+
 // affinity is the Cpus_allowed_list of the container's first process.
 func affinity(c *node.Container) (cpuset.Set, error) {
-	procs, err := os.ReadFile(filepath.Join(filepath.Dir(c.Cgroup().File("cpu.stat")), "cgroup.procs"))
+	pid, err := firstPID(c)
 	if err != nil {
 		return cpuset.Set{}, err
 	}
-	pid, _, _ := strings.Cut(string(procs), "\n")
-	status, err := os.ReadFile("/proc/" + pid + "/status")
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	if err != nil {
 		return cpuset.Set{}, err
 	}
