@@ -30,7 +30,7 @@ func usePlugins(t *testing.T) *machine {
 	m.write(m.RuntimeConfig, strings.NewReplacer(node.NRIPluginDir, filepath.Dir(pluginFile), node.WorkDir+"/nri", "/etc/nri").Replace(original))
 	t.Cleanup(func() {
 		if log, _ := os.ReadFile(pluginLog); t.Failed() {
-			t.Logf("the end of %s:\n%s", pluginLog, log[max(0, len(log)-4000):])
+			node.ShowLog(fmt.Sprintf("--- end of %s\n%s", pluginLog, log[max(0, len(log)-4000):]))
 		}
 		m.run("cputune", "uninstall", "--force")
 		m.write(m.RuntimeConfig, original)
@@ -157,7 +157,7 @@ func TestPluginMode(t *testing.T) {
 	m.expectTuning(10_000)
 
 	t.Log("the runtime drops a worker that hangs")
-	m.Must(syscall.Kill(worker, syscall.SIGSTOP))
+	m.Freeze(worker)
 	missed := m.RunPod(node.Limited(500))
 	m.pair(worker)
 	missed.App().Expect(50_000, 10_000)
@@ -238,7 +238,10 @@ func TestPluginCopiedByHand(t *testing.T) {
 	worker, standby := m.pair()
 	m.Must(syscall.Kill(worker, syscall.SIGTERM))
 	worker, standby = m.pairAfter(worker, standby)
-	m.RestartRuntime()
+	m.awaitLog(m.Dir+"/other.log", "connected and synchronized")
+	m.StopRuntime()
+	m.awaitLog(m.Dir+"/other.log", "lost the runtime")
+	m.StartRuntime()
 	m.pair(worker, standby)
 	m.expectTuning(20_000)
 	m.awaitLog(pluginLog, "another instance")

@@ -130,6 +130,7 @@ func (s *storm) restartRuntime() {
 			s.RuntimeProcess().Kill()
 		}
 		s.reload()
+		s.WaitDisconnected()
 		s.StartRuntime()
 	})
 	s.WaitConnected()
@@ -229,13 +230,18 @@ func (s *storm) blockLog() {
 
 // stall stops the daemon until pods start without it, which is when the runtime has dropped it.
 func (s *storm) stall() {
-	s.Must(s.Plugin.Signal(syscall.SIGSTOP))
+	s.Freeze(s.Plugin.PID())
 	s.awaitChurn()
+	losses := func() int { return strings.Count(s.PluginLog(), "lost the runtime") }
+	before := losses()
 	s.Must(s.Plugin.Signal(syscall.SIGCONT))
-	s.quietly(func() {
-		s.expectWanted()
-		s.WaitConnected()
+	s.Eventually(func() error {
+		if losses() == before {
+			return errors.New("the plugin has not noticed that it was dropped")
+		}
+		return nil
 	})
+	s.WaitConnected()
 }
 
 // overflow fills the stopped daemon's inotify queue, so that it gets no event for what lost does.
@@ -244,7 +250,8 @@ func (s *storm) overflow(touch func(i int) error, lost func()) {
 	s.Must(err)
 	var events int
 	_, err = fmt.Sscan(string(text), &events)
-	s.Must(errors.Join(err, s.Plugin.Signal(syscall.SIGSTOP)))
+	s.Must(err)
+	s.Freeze(s.Plugin.PID())
 	// The kernel merges an event with the one before it, so two files take turns.
 	for i := range events + 1000 {
 		s.Must(touch(i % 2))
