@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -19,6 +20,10 @@ const (
 	alone          = "alone"
 	byCpuset       = "suppress by cpuset"
 	byQuota        = "suppress by quota"
+	idleOnly       = "cpu.idle, no suppression"
+	idleCpuset     = "by cpuset, with cpu.idle"
+	idleQuota      = "by quota, with cpu.idle"
+	shortPeriod    = "a quota of 800m, at a period of 10 ms"
 	exclusive      = "exclusive"
 	exclusiveAlone = "exclusive, alone"
 
@@ -38,6 +43,10 @@ func batchCases() []setup {
 		{name: koordlet, slo: koordletSuppress, settle: 12 * time.Second},
 		{name: byCpuset, strategy: suppress("cpuset"), settle: growth},
 		{name: byQuota, strategy: suppress("quota"), settle: growth},
+		{name: idleOnly},
+		{name: idleCpuset, strategy: suppress("cpuset"), settle: growth},
+		{name: idleQuota, strategy: suppress("quota"), settle: growth},
+		{name: shortPeriod},
 		{name: exclusiveAlone, strategy: ownCPU},
 		{name: exclusive, strategy: ownCPU},
 	}
@@ -48,6 +57,17 @@ func batch(b *bench) {
 		var hog *node.Container
 		if c.name != alone && c.name != exclusiveAlone {
 			hog = b.start("hog", 0, 0, "spin 4 1h")
+		}
+		// cputune uses neither mechanism, so the benchmark writes them.
+		switch c.name {
+		case idleOnly, idleCpuset, idleQuota:
+			b.Must(hog.Cgroup().Write("cpu.idle", "1"))
+		case shortPeriod:
+			if kernel.V2() {
+				b.Must(hog.Cgroup().Write("cpu.max", "8000 10000"))
+			} else {
+				b.Must(errors.Join(hog.Cgroup().Write("cpu.cfs_period_us", "10000"), hog.Cgroup().SetQuota(8000)))
+			}
 		}
 		b.steady(c, service{200, 2 * time.Millisecond, 5 * time.Second}, 1000, hog)
 		// A cpuset shrinks by whole cores, and a small node has none to give up.

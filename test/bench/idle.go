@@ -2,8 +2,6 @@ package main
 
 import (
 	"math/rand/v2"
-	"os"
-	"syscall"
 	"time"
 
 	"github.com/cputune/cputune/test/load"
@@ -36,11 +34,9 @@ func (b *bench) idleSpecs() []node.PodSpec {
 
 // idle measures one daemon, which has seen every pod start, under three strategies.
 func idle(b *bench) {
-	done := b.takeTurn()
 	empty := b.startEmpty(node.NRISocket, "20")
 	b.startCputune(node.Rules("burst: 100%"))
 	b.RunPods(b.idleSpecs()...)
-	done()
 	b.recordIdle(map[string]*node.Process{emptyPlugin: empty, static: b.Plugin})
 	b.SetStrategy(node.Rules(elasticRule))
 	b.recordIdle(map[string]*node.Process{allElastic: b.Plugin})
@@ -62,23 +58,9 @@ func idleBalloons(b *bench) {
 
 // idlePeer has a node to itself, as the agents would fight over the same pods.
 func (b *bench) idlePeer(name string, start func() *node.Process) {
-	done := b.takeTurn()
 	peer := start()
-	probes := b.surroundAgent(node.NRISocket)
-	for _, spec := range b.idleSpecs() {
-		b.RunPod(spec)
-	}
-	done()
-	b.recordStarts(name, probes)
+	b.RunPods(b.idleSpecs()...)
 	b.recordIdle(map[string]*node.Process{name: peer})
-}
-
-// takeTurn lets one job at a time start pods, so that the starts can be timed.
-func (b *bench) takeTurn() (done func()) {
-	dir, err := os.Open(b.out)
-	b.Must(err)
-	b.Must(syscall.Flock(int(dir.Fd()), syscall.LOCK_EX))
-	return func() { b.Must(dir.Close()) }
 }
 
 func (b *bench) recordIdle(agents map[string]*node.Process) {
@@ -98,7 +80,7 @@ func (b *bench) recordIdle(agents map[string]*node.Process) {
 
 func reportIdle(p *page) {
 	p.table([]string{emptyPlugin, static, allElastic, allFeatures, balloons, koordlet},
-		p.spread(idleCPU), p.spread(rss), p.spread(addsP50), p.spread(addsP99), p.spread(emptyP99))
+		p.spread(idleCPU), p.spread(rss))
 	p.targets(
 		atMost("RSS, every feature ÷ balloons", p.ratio(allFeatures, balloons, rss), 0.5),
 		atMost("RSS, every feature ÷ koordlet", p.ratio(allFeatures, koordlet, rss), 0.25),

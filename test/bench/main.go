@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/cputune/cputune/test/node"
@@ -28,7 +27,7 @@ type options struct {
 	tools, out         string
 }
 
-// suite is a group of measurements. Its jobs run at once, each on a node of its own.
+// suite is a group of measurements. Its jobs run in turn, each on a node of its own.
 type suite struct {
 	name   string
 	jobs   []job
@@ -59,6 +58,7 @@ func suites() []suite {
 		{"batch", []job{{"batch", true, batch}}, reportBatch},
 		{"idle", []job{{"idle", false, idle}, {"idle-balloons", false, idleBalloons}, {"idle-koordlet", true, idleKoordlet}}, reportIdle},
 		{"change", []job{{"change", false, change}}, reportChange},
+		{"start", startJobs(), reportStart},
 		{"scale", []job{{"scale", false, scaleOnNode}}, reportScale},
 		{"inprocess", []job{{"inprocess", false, scaleInProcess}}, reportScale},
 		{"placement", []job{{"placement", false, placement}}, reportPlacement},
@@ -145,18 +145,14 @@ func (o options) check() error {
 func runSuite(s suite) error {
 	start := time.Now()
 	fmt.Fprintf(os.Stderr, "Running %s\n", s.name)
-	errs := make([]error, len(s.jobs))
-	var all sync.WaitGroup
-	for i, j := range s.jobs {
-		all.Go(func() {
-			cmd := exec.Command("/proc/self/exe", append(os.Args[1:len(os.Args):len(os.Args)], "-job", j.name)...)
-			cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
-			if err := cmd.Run(); err != nil {
-				errs[i] = fmt.Errorf("%s: %w", j.name, err)
-			}
-		})
+	var errs []error
+	for _, j := range s.jobs {
+		cmd := exec.Command("/proc/self/exe", slices.Concat(os.Args[1:], []string{"-job", j.name})...)
+		cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
+		if err := cmd.Run(); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", j.name, err))
+		}
 	}
-	all.Wait()
 	fmt.Fprintf(os.Stderr, "%s took %v\n", s.name, time.Since(start).Round(time.Second))
 	return errors.Join(errs...)
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -91,24 +93,42 @@ func (p probe) PostStartContainer(_ context.Context, _ *api.PodSandbox, c *api.C
 	return p.note(c)
 }
 
-// surroundAgent puts an empty plugin on either side of the agent, and probes around all three.
+// surroundAgent puts an empty plugin on either side of the agent, and probes around
+// each. A third goes first, as that place waits longest for a CPU.
 func (b *bench) surroundAgent(socket string) *chain {
-	b.startEmpty(socket, "20")
-	b.startEmpty(socket, "80")
-	return b.newChain(socket, "10", "30", "70", "90")
+	for _, index := range []string{"10", "30", "70"} {
+		b.startEmpty(socket, index)
+	}
+	return b.newChain(socket, "20", "40", "60", "80")
 }
 
 const (
-	addsP50  = "adds to a start, p50, ms"
-	addsP99  = "adds to a start, p99, ms"
-	emptyP99 = "empty plugin, p99, ms"
+	agentTimes = "every start in the agent, ms"
+	emptyTimes = "every start in the empty plugins, ms"
 )
 
-// recordStarts takes the agent's percentiles less those of the quicker empty
-// plugin. The first in a chain often waits for a CPU, and would flatter the agent.
 func (b *bench) recordStarts(name string, c *chain) {
-	empty := func(p float64) float64 { return min(load.Percentile(c.gap(0), p), load.Percentile(c.gap(2), p)) }
-	b.record(name, addsP50, load.Percentile(c.gap(1), 50)-empty(50))
-	b.record(name, addsP99, load.Percentile(c.gap(1), 99)-empty(99))
-	b.record(name, emptyP99, empty(99))
+	b.record(name, agentTimes, c.gap(1)...)
+	b.record(name, emptyTimes, slices.Concat(c.gap(0), c.gap(2))...)
+}
+
+// added is the agent's percentile less that of the empty plugins.
+func (p *page) added(name string, percentile float64) float64 {
+	return p.percentile(name, agentTimes, percentile) - p.percentile(name, emptyTimes, percentile)
+}
+
+func (p *page) percentile(name, measure string, percentile float64) float64 {
+	if values := p.values(name, measure); len(values) > 0 {
+		return load.Percentile(values, percentile)
+	}
+	return math.NaN()
+}
+
+func (p *page) startsTable(names []string) {
+	var columns []column
+	for _, at := range []float64{50, 90, 99} {
+		columns = append(columns, column{fmt.Sprintf("added, p%v, ms", at), func(name string) string { return figure(p.added(name, at)) }})
+	}
+	p.table(names, append(columns,
+		column{"empty plugin, p99, ms", func(name string) string { return figure(p.percentile(name, emptyTimes, 99)) }})...)
 }

@@ -21,6 +21,7 @@ const (
 	synchronize = "start and Synchronize, ms"
 	reloadNone  = "reload, no change, ms"
 	reloadAll   = "reload, all change, ms"
+	writes      = "its writes"
 	oneWrite    = "one bare quota write, ms"
 	status      = "status, ms"
 	explain     = "explain, ms"
@@ -29,13 +30,19 @@ const (
 	peakRSS     = "peak RSS, MiB"
 )
 
+// A p99 needs more starts than one case has, so those of a size that a node can
+// hold are also taken together.
+const (
+	realistic    = 500
+	allRealistic = "10 to 500 containers together"
+)
+
 // fleet is a runtime that can be filled with pods.
 type fleet struct {
 	socket string
 	// run starts pods, and returns what removes them.
 	run    func(...node.PodSpec) (remove func())
-	starts int // containers that one measurement of starts takes
-	rounds int // of that measurement
+	starts int // containers whose start is timed, for each repeat
 }
 
 func (o options) scaleSizes(suite string) []int {
@@ -58,7 +65,7 @@ func scaleOnNode(b *bench) {
 			}
 		}
 	}
-	b.scale(fleet{node.NRISocket, run, 100, 1}, b.scaleSizes("scale"))
+	b.scale(fleet{node.NRISocket, run, 100}, b.scaleSizes("scale"))
 }
 
 func scaleInProcess(b *bench) {
@@ -81,7 +88,7 @@ func scaleInProcess(b *bench) {
 			}
 		}
 	}
-	b.scale(fleet{runtime.Socket, run, 200, b.repeats}, b.scaleSizes("inprocess"))
+	b.scale(fleet{runtime.Socket, run, 400}, b.scaleSizes("inprocess"))
 }
 
 func (b *bench) scale(f fleet, sizes []int) {
@@ -103,14 +110,15 @@ func (b *bench) scale(f fleet, sizes []int) {
 			b.interfaces(name, rules, specs[0])
 			b.expectContainers(size)
 			b.bareWrite(name)
-			for range f.rounds {
-				probes.reset()
-				for left := shortened(b.options, f.starts); left > 0; {
-					spec := randomPod(random, left)
-					f.run(spec)()
-					left -= len(spec.Containers)
-				}
-				b.recordStarts(name, probes)
+			probes.reset()
+			for left := shortened(b.options, f.starts) * b.repeats; left > 0; {
+				spec := randomPod(random, left)
+				f.run(spec)()
+				left -= len(spec.Containers)
+			}
+			b.recordStarts(name, probes)
+			if size <= realistic {
+				b.recordStarts(allRealistic, probes)
 			}
 			b.record(name, peakRSS, b.memory(b.Plugin, "VmHWM"))
 		}
@@ -137,13 +145,22 @@ func (b *bench) interfaces(name string, rules int, pod node.PodSpec) {
 		})))
 		b.record(name, rss, b.memory(b.Plugin, "VmRSS"))
 		strategy := randomRules(b.seed, rules, 120+10*(i%2))
+		before := b.writes()
 		b.record(name, reloadAll, load.Millis(b.reload(strategy)))
+		b.record(name, writes, float64(b.writes()-before))
 		b.record(name, reloadNone, load.Millis(b.reload(strategy+"# edited\n")))
 		timed(status, func() { b.Cputune("status", "--sample", "0") })
 		timed(explain, func() { b.Cputune("explain", "--sample", "0", pod.Namespace+"/"+pod.Name) })
 		timed(plan, func() { b.Cputune("plan", "--strategy", proposal) })
 		timed(scrape, b.scrape)
 	}
+}
+
+func (b *bench) writes() (sum uint64) {
+	for _, count := range b.Brief().Counters.Writes {
+		sum += count
+	}
+	return sum
 }
 
 func (b *bench) scrape() { b.Must(fetch(http.DefaultClient, "http://"+metricsAddress+"/metrics")) }
@@ -203,14 +220,17 @@ func reportScale(p *page) {
 		p.err = fmt.Errorf("%s has no samples", p.suite)
 		return
 	}
-	p.table(names, p.spread(addsP50), p.spread(addsP99), p.spread(emptyP99), p.spread(rss), p.spread(peakRSS))
-	p.table(names, p.spread(synchronize), p.spread(reloadNone), p.spread(reloadAll), p.spread(oneWrite))
-	p.table(names, p.spread(status), p.spread(explain), p.spread(plan), p.spread(scrape))
+	p.startsTable(append(slices.Clone(names), allRealistic))
+	p.table(names, p.spread(synchronize), p.spread(reloadNone), p.spread(reloadAll), p.spread(writes), p.spread(oneWrite))
+	p.table(names, p.spread(status), p.spread(explain), p.spread(plan), p.spread(scrape), p.spread(rss), p.spread(peakRSS))
 	var adds []float64
 	for _, name := range names {
-		adds = append(adds, p.median(name, addsP99))
+		adds = append(adds, p.added(name, 99))
 	}
-	targets := []target{atMost("added to a start, p99, worst case, ms", slices.Max(adds), 1)}
+	targets := []target{
+		atMost("added to a start, p99, "+allRealistic+", ms", p.added(allRealistic, 99), 1),
+		atMost("added to a start, p99, worst case, ms", slices.Max(adds), 1),
+	}
 	sizes := p.scaleSizes(p.suite)
 	for _, measure := range []string{synchronize, reloadNone, reloadAll, status, explain, plan, scrape, peakRSS} {
 		var growth float64
