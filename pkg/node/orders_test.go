@@ -271,3 +271,14 @@ func TestKubeletWritesInTheMiddleOfAReconcile(t *testing.T) {
 		})
 	}
 }
+
+// The estimate is off, as under an init container, and the resize ends our raise.
+func TestResizeThatEndsTheRaise(t *testing.T) {
+	withDaemon(t, 2, "rules: [{name: fixed, quota: 600m}]", func(w *world) {
+		p := w.runPod(500)
+		w.wait(time.Minute)
+		w.node.pods[string(p.cgroup)].Estimate.Quota -= 5000
+		w.must("resize", w.resize(p.containers[0], 1000))
+		w.checkPod(p, 100000)
+	})
+}

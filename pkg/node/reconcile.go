@@ -212,7 +212,8 @@ func (n *Node) review(p *pod, targets []cgroup.Target, owners []*container, why 
 			p.Held = g.After.Bandwidth
 		}
 	}
-	if !failed[nil] && !p.holding() && (p.Cgroup.Holds(p.Held, p.want.Bandwidth) || !p.some((*container).live)) {
+	// During a resize the original is only an estimate, which may have to be put right.
+	if !failed[nil] && !p.holding() && !p.resize.active && (p.Cgroup.Holds(p.Held, p.want.Bandwidth) || !p.some((*container).live)) {
 		p.Owned = p.sets
 	}
 	for _, c := range p.containers {
