@@ -6,7 +6,11 @@ import (
 	"testing/synctest"
 	"time"
 
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
 	"github.com/cputune/cputune/pkg/cgroup"
+	"github.com/cputune/cputune/pkg/report"
 )
 
 const period = cgroup.DefaultPeriod * time.Microsecond
@@ -128,6 +132,22 @@ func TestBusyNodeWithholdsWithoutOscillating(t *testing.T) {
 		w.runFor(30*time.Second, 0)
 		for _, c := range w.containers() {
 			w.expect(w.levels(c)[0], 60000, 0)
+		}
+	})
+}
+
+func TestDisabledNodeIsNotBusy(t *testing.T) {
+	withDaemon(t, 2, "rules: [{name: e, elastic: {}}]", func(w *world) {
+		w.runPod(500)
+		w.runFor(5*time.Second, 0.4)
+		log, lines := observer.New(zap.InfoLevel)
+		w.node.Log = zap.New(log)
+		w.disable()
+		if busy := w.node.Status(report.Query{}, nil).Busy; busy != nil {
+			w.fail("the status has a load: %+v", busy)
+		}
+		if w.runFor(5*time.Second, 0.4); lines.FilterMessageSnippet("busyAbove").Len() > 0 {
+			w.fail("logged %v", lines.All())
 		}
 	})
 }

@@ -149,7 +149,9 @@ func (n *Node) SetStrategy(s *strategy.Strategy, disabled bool) {
 		} else if n.disabled {
 			why = causeEnable
 		}
-		n.disabled = disabled
+		if n.disabled = disabled; n.policy.Node.BusyAbove == 0 {
+			n.busy = busyState{} // a policy that sets nothing has no threshold to sample against
+		}
 	})
 	n.applyAll(why)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cputune/cputune/pkg/strategy"
 )
@@ -214,7 +215,7 @@ func (t *table) counters(s *Status, l *Level) {
 		return
 	}
 	text := fmt.Sprintf("%s of %s since it started, for %s", shareText(l.Stat.throttledShare()),
-		count(int(l.Stat.Periods), "period"), seconds(float64(l.Stat.ThrottledTime)/1e6))
+		count(int(l.Stat.Periods), "period"), (time.Duration(l.Stat.ThrottledTime) * time.Microsecond).Round(time.Millisecond))
 	if l.Recent != nil {
 		text += fmt.Sprintf("; %s in the last %s", shareText(l.Recent.throttledShare()), seconds(s.SampleSeconds))
 	}

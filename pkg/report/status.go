@@ -101,6 +101,9 @@ func (t *table) trouble(s *Status) {
 
 func (t *table) cpus(s *Status) {
 	c := &s.CPUs
+	if c.Allowed.Empty() && !s.Connected {
+		return // the runtime has yet to show where its pods are
+	}
 	parts := []string{c.Allowed.String()}
 	if !c.Reserved.Empty() {
 		parts = append(parts, "reserved "+c.Reserved.String())
@@ -177,7 +180,9 @@ func listContainers(p *page, s *Status, byThrottling bool) {
 		entries = append(entries, entry{pod, c})
 	}
 	if len(entries) == 0 {
-		p.line("No containers.")
+		if s.Connected {
+			p.line("No containers.")
+		}
 		return
 	}
 	slices.SortStableFunc(entries, func(a, b entry) int {
