@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
-	"path/filepath"
 	"syscall"
 	"time"
 
@@ -39,7 +38,7 @@ func (c Client) Reload(ctx context.Context) error {
 func (c Client) call(ctx context.Context, req request) (report.Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	path := filepath.Join(c.RunDir, socketName)
+	path := Socket(c.RunDir)
 	conn, err := new(net.Dialer).DialContext(ctx, "unix", path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):

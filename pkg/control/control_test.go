@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
@@ -76,7 +75,7 @@ func TestADeadDaemonIsNotRunningAndItsSocketIsReplaced(t *testing.T) {
 	if err := os.Mkdir(client.RunDir, 0o700); err != nil {
 		t.Fatal(err)
 	}
-	stale, err := net.ListenUnix("unix", &net.UnixAddr{Name: filepath.Join(client.RunDir, socketName)})
+	stale, err := net.ListenUnix("unix", &net.UnixAddr{Name: Socket(client.RunDir)})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -99,7 +98,7 @@ func TestBadRequestsAreRefused(t *testing.T) {
 	wantError(t, err, "larger than 16 MiB")
 
 	for request, want := range map[string]string{"hello\n": "reading the request", `{"other":1}`: "does not know"} {
-		conn, err := net.Dial("unix", filepath.Join(client.RunDir, socketName))
+		conn, err := net.Dial("unix", Socket(client.RunDir))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -113,7 +112,7 @@ func TestBadRequestsAreRefused(t *testing.T) {
 
 func TestOnlyRootIsAnswered(t *testing.T) {
 	client := start(t, echo{})
-	socket := filepath.Join(client.RunDir, socketName)
+	socket := Socket(client.RunDir)
 	if info, err := os.Stat(socket); err != nil || info.Mode().Perm() != 0o600 {
 		t.Fatalf("got %v, %v; want mode 0600", info, err)
 	}

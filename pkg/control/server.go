@@ -20,13 +20,15 @@ import (
 )
 
 const (
-	socketName = "control.sock"
 	// maxRequest holds the largest set of strategy files, in base64.
 	maxRequest = 16 << 20
 	timeout    = 30 * time.Second
 	// acceptPause keeps a daemon that is out of descriptors from spinning.
 	acceptPause = 100 * time.Millisecond
 )
+
+// Socket returns the path of the socket under runDir.
+func Socket(runDir string) string { return filepath.Join(runDir, "control.sock") }
 
 // Handler is what the daemon offers.
 type Handler interface {
@@ -50,7 +52,7 @@ type response struct {
 // Serve listens in runDir, and answers in the background until ctx ends. It
 // replaces any socket there, so the caller must hold the node's lock.
 func Serve(ctx context.Context, runDir string, h Handler) error {
-	path := filepath.Join(runDir, socketName)
+	path := Socket(runDir)
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

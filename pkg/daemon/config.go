@@ -5,7 +5,10 @@ package daemon
 import (
 	"io"
 	"net"
-	"path/filepath"
+
+	"github.com/cputune/cputune/pkg/control"
+	"github.com/cputune/cputune/pkg/record"
+	"github.com/cputune/cputune/pkg/strategy"
 )
 
 // Config is the options of `cputune run`.
@@ -42,9 +45,6 @@ func Defaults() Config {
 // Files returns what a daemon leaves in its folders. They are named one by one,
 // since RunDir and StateDir may hold other things too.
 func (c Config) Files() []string {
-	return []string{
-		filepath.Join(c.RunDir, "pods"), filepath.Join(c.RunDir, "credit.json"),
-		filepath.Join(c.RunDir, "control.sock"), lockFile(c.RunDir),
-		filepath.Join(c.StateDir, "last-good.json"), c.labelsFile(), c.switchPath(),
-	}
+	return append(record.Files(c.RunDir), control.Socket(c.RunDir), lockFile(c.RunDir),
+		strategy.LastGoodFile(c.StateDir), c.labelsFile(), c.switchPath())
 }

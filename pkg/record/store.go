@@ -17,6 +17,16 @@ import (
 	"github.com/cputune/cputune/pkg/elastic"
 )
 
+const (
+	podsName   = "pods"
+	creditName = "credit.json"
+)
+
+// Files returns what a store leaves under runDir.
+func Files(runDir string) []string {
+	return []string{filepath.Join(runDir, podsName), filepath.Join(runDir, creditName)}
+}
+
 // Store keeps each pod's record twice: in a file under the run directory, and
 // on the pod's own cgroup, where it outlasts a wiped or full directory and is
 // out of the tenant's reach. A file is never older than its copy.
@@ -34,10 +44,10 @@ func Open(runDir string, cgroups *cgroup.Tree) *Store {
 
 func (s *Store) file(key string) string {
 	sum := sha256.Sum256([]byte(key))
-	return filepath.Join(s.dir, "pods", hex.EncodeToString(sum[:12])+".json")
+	return filepath.Join(s.dir, podsName, hex.EncodeToString(sum[:12])+".json")
 }
 
-func (s *Store) creditFile() string { return filepath.Join(s.dir, "credit.json") }
+func (s *Store) creditFile() string { return filepath.Join(s.dir, creditName) }
 
 // replace writes a file whole or not at all. It does not sync: a record has no
 // use after the machine has gone down.
@@ -68,14 +78,14 @@ func (s *Store) Len() int { return len(s.stored) }
 // Load returns the pods in the run directory. It passes over unreadable files,
 // and reports them in its error.
 func (s *Store) Load() ([]*Pod, error) {
-	entries, err := os.ReadDir(filepath.Join(s.dir, "pods"))
+	entries, err := os.ReadDir(filepath.Join(s.dir, podsName))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	var pods []*Pod
 	var errs []error
 	for _, entry := range entries {
-		name := filepath.Join(s.dir, "pods", entry.Name())
+		name := filepath.Join(s.dir, podsName, entry.Name())
 		if filepath.Ext(name) != ".json" {
 			continue
 		}
@@ -172,10 +182,10 @@ func (s *Store) Sweep() {
 	for key := range s.stored {
 		ours[filepath.Base(s.file(key))] = true
 	}
-	entries, _ := os.ReadDir(filepath.Join(s.dir, "pods"))
+	entries, _ := os.ReadDir(filepath.Join(s.dir, podsName))
 	for _, entry := range entries {
 		if !ours[entry.Name()] {
-			_ = os.Remove(filepath.Join(s.dir, "pods", entry.Name()))
+			_ = os.Remove(filepath.Join(s.dir, podsName, entry.Name()))
 		}
 	}
 }

@@ -9,10 +9,10 @@ import (
 	"github.com/google/renameio/v2"
 )
 
-const (
-	lastGoodName    = "last-good.json"
-	lastGoodVersion = 1
-)
+const lastGoodVersion = 1
+
+// LastGoodFile returns where the last good strategy is kept under stateDir.
+func LastGoodFile(stateDir string) string { return filepath.Join(stateDir, "last-good.json") }
 
 type lastGood struct {
 	Version int    `json:"version"`
@@ -29,13 +29,13 @@ func SaveLastGood(stateDir string, files []File) error {
 	if err := os.MkdirAll(stateDir, 0o700); err != nil {
 		return err
 	}
-	return renameio.WriteFile(filepath.Join(stateDir, lastGoodName), data, 0o600, renameio.WithTempDir(stateDir))
+	return renameio.WriteFile(LastGoodFile(stateDir), data, 0o600, renameio.WithTempDir(stateDir))
 }
 
 // LoadLastGood returns what SaveLastGood kept. With nothing kept, its error is
 // fs.ErrNotExist.
 func LoadLastGood(stateDir string) ([]File, error) {
-	path := filepath.Join(stateDir, lastGoodName)
+	path := LastGoodFile(stateDir)
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err

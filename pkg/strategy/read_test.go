@@ -83,7 +83,7 @@ func TestLastGood(t *testing.T) {
 		t.Errorf("loaded %q, %v", loaded, err)
 	}
 	for text, want := range map[string]string{`{"version":2,"files":{}}`: "format version 2", `{"version":1,"fi`: "damaged", `{}`: "holds no strategy"} {
-		write(t, filepath.Join(dir, lastGoodName), text)
+		write(t, LastGoodFile(dir), text)
 		if _, err := LoadLastGood(dir); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v", text, err)
 		}
