@@ -13,8 +13,8 @@ import (
 const followUpWait = 40 * time.Millisecond
 
 // admit is the part of reconcile that the runtime waits for, as it creates or
-// starts a container. Watching, logging and checking on the pod's other
-// containers follow a moment later.
+// starts a container. Watching, logging the changes and checking on the pod's
+// other containers follow a moment later.
 func (n *Node) admit(c *container, why cause) {
 	p := c.pod
 	if !n.synced {
@@ -35,7 +35,8 @@ func (n *Node) admit(c *container, why cause) {
 		targets[0].Before, targets[0].Known = kernel, true
 	}
 	n.Cgroups.Apply(targets)
-	if n.review(p, targets, owners, why) {
+	ended := n.review(p, targets, owners, why)
+	if n.tell(p); ended {
 		n.makeRoom(nil)
 		n.reconcile(p, causeStop)
 	}

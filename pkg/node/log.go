@@ -87,7 +87,8 @@ func (c *container) ruleOf(field cgroup.Fields) string {
 	return "node"
 }
 
-// logChanges logs each field that has changed, of a container or, for nil, of the pod.
+// logChanges logs each field that has changed, of a container or, for nil, of the
+// pod. During a start the lines wait for the follow-up.
 func (n *Node) logChanges(p *pod, c *container, before, after cgroup.Values, why cause) {
 	for field := range after.Differs(before).Each {
 		change := report.Change{

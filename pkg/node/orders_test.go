@@ -274,11 +274,11 @@ func TestKubeletWritesInTheMiddleOfAReconcile(t *testing.T) {
 
 // The estimate is off, as under an init container, and the resize ends our raise.
 func TestResizeThatEndsTheRaise(t *testing.T) {
-	withDaemon(t, 2, "rules: [{name: fixed, quota: 600m}]", func(w *world) {
-		p := w.runPod(500)
+	withDaemon(t, 2, "rules: [{name: short, period: 33ms}]", func(w *world) {
+		p := w.runPod(10, 500) // the kernel's least quota raises the first
 		w.wait(time.Minute)
-		w.node.pods[string(p.cgroup)].Estimate.Quota -= 5000
+		w.node.pods[string(p.cgroup)].Estimate.Quota -= 500
 		w.must("resize", w.resize(p.containers[0], 1000))
-		w.checkPod(p, 100000)
+		w.checkPod(p, 150000)
 	})
 }

@@ -92,6 +92,9 @@ func (n *Node) claimReplays(c *container) {
 }
 
 func (n *Node) levelsOf(c *container) []cgroup.Path {
+	if c.State == record.Created {
+		return n.Cgroups.Levels(c.Cgroup) // they may have yet to appear
+	}
 	if c.levels == nil {
 		c.levels = n.Cgroups.Levels(c.Cgroup)
 	}
