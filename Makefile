@@ -33,6 +33,7 @@ schema:
 NODE_TEST := go test -count=1 -timeout=15m -v
 # Shows results as they come, and ends with the messages of the tests that failed.
 RESULTS := go -C '$(CURDIR)/test' run ./results
+RECAPS_LAST = awk '/^FAILED / { recap = recap $$0 "\n"; next } { print; fflush() } END { printf "%s", recap }'
 SHELL := bash
 .SHELLFLAGS := -o pipefail -c
 
@@ -46,7 +47,7 @@ e2e: test-node e2e-native
 
 # Each node has its own namespaces, and one with a kubelet mostly waits.
 e2e-native:
-	$(MAKE) --no-print-directory --jobs=4 --keep-going --output-sync=target $(addprefix node/,$(NODES)) 2>&1 | $(RESULTS)
+	$(MAKE) --no-print-directory --jobs=4 --keep-going --output-sync=target $(addprefix node/,$(NODES)) 2>&1 | $(RECAPS_LAST)
 
 node/%:
 	@echo '=== node $*'

@@ -3,7 +3,7 @@
 //
 //	go test -v | results [KIND]
 //
-// KIND is the kind of node, for the recap. A recap in the input is moved to the end.
+// KIND is the kind of node, for the recap.
 package main
 
 import (
@@ -45,7 +45,6 @@ func copyResults(out io.Writer, in io.Reader, kind string) error {
 		test     string
 		open     bool // the next indented line continues a message
 		failures []failure
-		recap    []string
 	)
 	of := func(test string) *[]string {
 		if said[test] == nil {
@@ -63,10 +62,6 @@ func copyResults(out io.Writer, in io.Reader, kind string) error {
 			if test, open = m[1], false; strings.HasPrefix(line, "=== RUN") {
 				delete(said, test)
 			}
-			continue
-		}
-		if strings.HasPrefix(line, recapPrefix) {
-			recap = append(recap, line)
 			continue
 		}
 		fmt.Fprintln(out, line)
@@ -91,9 +86,6 @@ func copyResults(out io.Writer, in io.Reader, kind string) error {
 		default:
 			open = false
 		}
-	}
-	for _, line := range recap {
-		fmt.Fprintln(out, line)
 	}
 	for _, f := range failures {
 		fmt.Fprintln(out, recapPrefix+f.name)

@@ -20,7 +20,6 @@ func TestOutputEndsWithTheFailures(t *testing.T) {
 		"without -v": {"--- FAIL: TestA (0s)\n    a_test.go:1: bad\nok  \tb\n", "ok  \tb\nFAILED kind TestA\nFAILED     a_test.go:1: bad\n"},
 		"timeout":    {"=== RUN   TestA\npanic: test timed out\ngoroutine 1\n", "FAILED kind TestA\nFAILED     panic: test timed out\n"},
 		"guest":      {"=== guest: crun\n--- FAIL: TestA (0s)\n=== guest: runc\n", "FAILED guest: crun TestA\n"},
-		"recap":      {"FAILED other TestA\nPASS\n", "PASS\nFAILED other TestA\n"},
 	} {
 		var out strings.Builder
 		if err := copyResults(&out, strings.NewReader(c.in), "kind"); err != nil || !strings.HasSuffix(out.String(), c.end) {
