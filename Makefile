@@ -78,6 +78,8 @@ $(CACHE)/golangci-lint-%/bin/golangci-lint:
 MODULES = $(shell for mod in $$(find . -name go.mod); do \
 	find $${mod%/*} -name '*.go' -print -quit | grep -q . && echo $${mod%/*}; done)
 
+# A cache shared with another checkout reports that one's paths, where exclusions no longer match.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint: $(GOLANGCI_LINT)
 	for module in $(MODULES); do (cd $$module && go vet ./... && $(GOLANGCI_LINT) run --allow-serial-runners ./...) || exit; done
 
