@@ -216,8 +216,9 @@ func (s *storm) blockLog() {
 	s.Plugin, err = node.Spawn(pipe, s.PluginCommand()...)
 	s.Must(err)
 	s.WaitConnected()
-	for giveUp := time.Now().Add(2 * node.Patience); s.Brief().Counters.DroppedLogs == 0; s.reload() {
-		if time.Now().After(giveUp) {
+	// A reload logs a line at least, and the pipe and the daemon's queue hold fewer than this.
+	for reloads := 0; s.Brief().Counters.DroppedLogs == 0; reloads++ {
+		if s.reload(); reloads > 6000 {
 			s.t.Fatal("no log line was dropped")
 		}
 	}
