@@ -137,6 +137,12 @@ func (c *cluster) writeKubeletConfig() error {
 	if c.host.Static {
 		manager = "cpuManagerPolicy: static\ncpuManagerReconcilePeriod: 1s\nreservedSystemCPUs: \"0\""
 	}
+	// systemd keeps the cpuset controller on only while a unit asks for it, as a packaged runtime's does.
+	if c.host.Static && c.host.Systemd {
+		if err := runQuietly(exec.Command("systemd-run", "--property=Delegate=yes", "sleep", "infinity")); err != nil {
+			return err
+		}
+	}
 	// oomScoreAdj, maxOpenFiles and KubeletInUserNamespace do without CAP_SYS_RESOURCE.
 	return writeFile(KubeletConfig, fmt.Sprintf(`apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
