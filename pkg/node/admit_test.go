@@ -92,3 +92,20 @@ func TestCrashJustAfterAStartLosesNothing(t *testing.T) {
 		})
 	})
 }
+
+func TestFollowUpAheadOfAReloadIsNoRepair(t *testing.T) {
+	withDaemon(t, 2, "rules: [{name: all, quota: 200%}]", func(w *world) {
+		p := w.runPod(500)
+		survey := w.node.Survey
+		w.node.Survey = func() (Machine, error) {
+			w.wait(followUpWait) // the new policy is in force, and has reached no pod
+			return survey()
+		}
+		w.reload("rules: [{name: all, quota: 300%}]")
+		s := w.node.Status(report.Query{Namespace: "shop", Pod: p.name}, nil)
+		changes := s.Pods[0].Changes
+		if last := changes[len(changes)-1]; last.New != "150000" || last.Cause != string(causeReload) || s.Counters.Repairs > 0 {
+			w.fail("%d repairs, and the changes %+v", s.Counters.Repairs, changes)
+		}
+	})
+}

@@ -69,6 +69,7 @@ type Node struct {
 	runtime     Runtime
 	strategy    *strategy.Strategy
 	policy      *strategy.Policy // in force: it sets nothing while disabled
+	policyCause cause            // what brought it
 	disabled    bool
 	synced      bool // pods are as the runtime has them, and not just as recorded
 	connected   bool
@@ -149,7 +150,8 @@ func (n *Node) SetStrategy(s *strategy.Strategy, disabled bool) {
 		} else if n.disabled {
 			why = causeEnable
 		}
-		if n.disabled = disabled; n.policy.Node.BusyAbove == 0 {
+		n.disabled, n.policyCause = disabled, why
+		if n.policy.Node.BusyAbove == 0 {
 			n.busy = busyState{} // a policy that sets nothing has no threshold to sample against
 		}
 	})

@@ -28,6 +28,9 @@ func (n *Node) reconcile(p *pod, why cause) {
 		p.followUp = nil
 		n.flushChanges(p)
 	}
+	if why == causeRepair && p.policy != n.policy {
+		why = n.policyCause // which had yet to reach this pod
+	}
 	n.match(p)
 	n.survey(p, cgroup.Quota)
 	n.prepare(p)
@@ -64,7 +67,7 @@ func (n *Node) recordFirst(p *pod, err error) {
 
 // prepare aims, with the banks that this calls for.
 func (n *Node) prepare(p *pod) {
-	n.kernelBurst = n.Cgroups.KernelBurst()
+	n.kernelBurst, p.policy = n.Cgroups.KernelBurst(), n.policy
 	n.aim(p)
 	if n.openBanks(p) {
 		n.aim(p)

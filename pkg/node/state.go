@@ -30,6 +30,7 @@ type pod struct {
 	own        bool // the cgroup is the pod's alone, and so ours to change
 	gone       bool // the runtime no longer has it
 	containers []*container
+	policy     *strategy.Policy // that it was last aimed by
 
 	// allowedCPUs and allowedMems are the most that its containers can have.
 	allowedCPUs, allowedMems cpuset.Set
