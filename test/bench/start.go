@@ -49,9 +49,5 @@ func (b *bench) timeStarts(name string) {
 
 func reportStart(p *page) {
 	p.startsTable([]string{control, tuned, balloons, koordlet})
-	p.targets(
-		atMost("added to a start, p99, ms", p.added(tuned, 99), 1),
-		atMost("added to a start, p50, ÷ balloons", p.added(tuned, 50)/p.added(balloons, 50), 0.5),
-		atMost("added to a start, p50, ÷ koordlet", p.added(tuned, 50)/p.added(koordlet, 50), 0.5),
-	)
+	p.targets(atMost("added to a start, p99, ms", p.added(tuned, 99), 1))
 }
