@@ -41,7 +41,9 @@ type reading struct {
 func (b *budget) follow(now time.Time, left, capacity int64) {
 	left = max(left, floor(capacity))
 	short := b.millis - left
-	if b.millis == 0 || short > loadStep(capacity) || left == floor(capacity) && short > deadBand(capacity) {
+	// A load step seldom begins with a sample, so the next one shows the rest of it.
+	trusted := left == floor(capacity) || len(b.recent) == 1
+	if b.millis == 0 || short > loadStep(capacity) || trusted && short > deadBand(capacity) {
 		*b = budget{millis: left, changed: now, settling: true, recent: append(b.recent[:0], reading{now, left})}
 		return
 	}
