@@ -31,7 +31,6 @@ func (n *Node) Create(sandbox *api.PodSandbox, ctr *api.Container) *api.Containe
 	if c == nil {
 		return nil
 	}
-	n.match(c.pod)
 	n.makeRoom(c)
 	n.admit(c, causeCreate)
 
@@ -63,7 +62,6 @@ func (n *Node) Start(sandbox *api.PodSandbox, ctr *api.Container) {
 		c.pendingUntil = time.Time{}
 	}
 	if c.policy != n.policy { // its creation was missed
-		n.match(c.pod)
 		n.makeRoom(c)
 	}
 	n.admit(c, causeStart)
@@ -197,7 +195,6 @@ func (n *Node) see(sandbox *api.PodSandbox, ctr *api.Container, away bool) *cont
 
 // changed applies what follows from a container's arrival, resize or end.
 func (n *Node) changed(c *container, why cause) {
-	n.match(c.pod)
 	n.makeRoom(c)
 	n.reconcile(c.pod, why)
 }

@@ -11,6 +11,9 @@ import (
 // makeRoom places all containers anew after one has come, changed or gone (c may
 // be nil), and moves the other pods' containers that must move.
 func (n *Node) makeRoom(c *container) {
+	if c != nil {
+		n.match(c.pod)
+	}
 	if !n.placing && (c == nil || !placement.Needed(n.policy, c.settings) && !c.settings.Batch) {
 		return
 	}

@@ -108,10 +108,7 @@ func (n *Node) levelsOf(c *container) []cgroup.Path {
 // in the given fields.
 func (n *Node) survey(p *pod, fields cgroup.Fields) (kernel cgroup.Values) {
 	if p.Owned != 0 || p.some(func(c *container) bool { return c.settings.Managed }) {
-		if read, err := n.Cgroups.Read(p.Cgroup, fields); err == nil {
-			kernel = read
-			p.notice(kernel)
-		}
+		kernel = n.observeFields(p, fields)
 	}
 	if p.some(func(c *container) bool {
 		return !c.Placement.CPUs.Empty() || c.settings.Batch || !c.Seen.CPUs.Empty() || c.Owned.Has(cgroup.CPUs|cgroup.Mems)

@@ -32,10 +32,16 @@ type resize struct {
 	foreignAt time.Time
 }
 
-func (n *Node) observe(p *pod) {
-	if kernel, err := n.Cgroups.Read(p.Cgroup, cgroup.Quota); err == nil {
-		p.notice(kernel)
+func (n *Node) observe(p *pod) { n.observeFields(p, cgroup.Quota) }
+
+// observeFields reads the pod's quota, among the given fields. It returns zero if that fails.
+func (n *Node) observeFields(p *pod, fields cgroup.Fields) cgroup.Values {
+	kernel, err := n.Cgroups.Read(p.Cgroup, fields)
+	if err != nil {
+		return cgroup.Values{}
 	}
+	p.notice(kernel)
+	return kernel
 }
 
 // notice takes a reading of the pod's quota. While that is not ours, it is the original.
