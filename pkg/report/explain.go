@@ -208,14 +208,14 @@ func (t *table) counters(s *Status, l *Level) {
 	case stat.Bursts == 0:
 		t.row("Burst", "configured, and no use counted so far")
 	default:
-		t.rowf("Burst", "in use: %s in %s", micros(int64(stat.BurstTime/1000*1000)), count(int(stat.Bursts), "period"))
+		t.rowf("Burst", "in use: %s in %s", micros(int64(stat.BurstTime/1000*1000)), Count(int(stat.Bursts), "period"))
 	}
 	if l.Stat.Throttled == 0 {
 		t.row("Throttled", "never")
 		return
 	}
 	text := fmt.Sprintf("%s of %s since it started, for %s", shareText(l.Stat.throttledShare()),
-		count(int(l.Stat.Periods), "period"), (time.Duration(l.Stat.ThrottledTime) * time.Microsecond).Round(time.Millisecond))
+		Count(int(l.Stat.Periods), "period"), (time.Duration(l.Stat.ThrottledTime) * time.Microsecond).Round(time.Millisecond))
 	if l.Recent != nil {
 		text += fmt.Sprintf("; %s in the last %s", shareText(l.Recent.throttledShare()), seconds(s.SampleSeconds))
 	}

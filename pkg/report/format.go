@@ -55,7 +55,8 @@ func ago(now, then time.Time) string {
 	return max(now.Sub(then), 0).Round(time.Second).String() + " ago"
 }
 
-func count(n int, noun string) string {
+// Count returns a number with its noun, such as "2 rules".
+func Count(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}

@@ -93,7 +93,7 @@ func listProposals(p *page, s *Status) {
 		p.table("", list.table)
 		p.blank()
 	}
-	p.line("%d of %s would change.", list.changed, count(list.containers, "container"))
+	p.line("%d of %s would change.", list.changed, Count(list.containers, "container"))
 	if list.stalled > 0 {
 		p.line("Throttled, and left as they are: %d.", list.stalled)
 	}

@@ -42,10 +42,3 @@ func printJSON[T any](w io.Writer, data T) error {
 	enc.SetIndent("", "  ")
 	return enc.Encode(data)
 }
-
-func counted(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}

@@ -130,7 +130,7 @@ func (p *planner) offline(s *strategy.Strategy, path string) error {
 		if machine, err = topology.Read(os.DirFS("/sys")); err != nil {
 			return fmt.Errorf("%w; give --cpus", err)
 		}
-		footer = fmt.Sprintf("Planned for this machine's %s; --cpus sets another size.\n", counted(machine.Online.Size(), "CPU"))
+		footer = fmt.Sprintf("Planned for this machine's %s; --cpus sets another size.\n", report.Count(machine.Online.Size(), "CPU"))
 	}
 	if p.pod != "" {
 		pods, err := offline.ReadManifest(text, p.namespace)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/cputune/cputune/pkg/report"
 	"github.com/cputune/cputune/pkg/strategy"
 )
 
@@ -70,13 +71,13 @@ The exit status is 1 if there is a mistake. Warnings leave it 0.`,
 
 func (v validation) print(w io.Writer) error {
 	if !v.Valid {
-		_, err := fmt.Fprintf(w, "%v\nnot valid: %s\n", v.Problems, counted(len(v.Problems), "problem"))
+		_, err := fmt.Fprintf(w, "%v\nnot valid: %s\n", v.Problems, report.Count(len(v.Problems), "problem"))
 		return err
 	}
 	for _, warning := range v.Warnings {
 		fmt.Fprintln(w, "warning:", warning)
 	}
-	summary := fmt.Sprintf("valid: %s in %s", counted(v.Rules, "rule"), counted(len(v.Files), "file"))
+	summary := fmt.Sprintf("valid: %s in %s", report.Count(v.Rules, "rule"), report.Count(len(v.Files), "file"))
 	if v.Hash != "" {
 		summary += ", hash " + v.Hash
 	}
